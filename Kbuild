@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+
+export RDMA_RXE_VERSION := 0.1.0
+
+# Each area has include/<area>.h, include/<area>.c and rust/sys/<area>.list.
+areas := kext net rdma rdma_mem
+
+crate-object = $(foreach c,$(1),rust/$(c)/$(c).o)
+libraries := sys kext net rdma roce
+library-objects := $(call crate-object,$(libraries)) $(areas:%=include/%.o)
+
+obj-m += rdma_rxe.o
+rdma_rxe-y := $(call crate-object,rxe) $(library-objects)
+
+# With CONFIG_KUNIT=m, `#[kunit_tests]` expands to nothing.
+ifeq ($(CONFIG_KUNIT),y)
+ifneq ($(wildcard $(src)/kunit/rdma_rxe_kunit.rs),)
+obj-m += rdma_rxe_kunit.o
+rdma_rxe_kunit-y := kunit/rdma_rxe_kunit.o $(library-objects)
+endif
+endif
+
+CFLAGS_include/kext.o := -DRDMA_RXE_VERSION='"$(RDMA_RXE_VERSION)"'
+
+# A panic is a BUG(), and most of this code runs in softirq context.
+no-panic-lints := arithmetic_side_effects expect_used indexing_slicing panic \
+		  todo unimplemented unreachable unwrap_used
+rustflags-y += $(addprefix -Dclippy::,$(no-panic-lints))
+
+rustflags-y += -L $(obj)/rust
+clean-files += $(libraries:%=rust/lib%.rmeta)
+
+$(foreach c,$(libraries),$(eval \
+	RUSTFLAGS_$(call crate-object,$(c)) += --emit=metadata=$(obj)/rust/lib$(c).rmeta))
+
+# $(call uses,OBJECT,CRATES) lets the crate built as OBJECT name the library CRATES.
+define uses
+RUSTFLAGS_$(1) += $(addprefix --extern ,$(2))
+$(obj)/$(1): $(addprefix $(obj)/,$(call crate-object,$(2)))
+endef
+
+$(eval $(call uses,rust/kext/kext.o,sys))
+$(eval $(call uses,rust/net/net.o,sys kext))
+$(eval $(call uses,rust/rdma/rdma.o,sys kext))
+$(eval $(call uses,rust/rxe/rxe.o,kext net rdma roce))
+$(eval $(call uses,kunit/rdma_rxe_kunit.o,sys kext net rdma roce))
+
+# Kbuild does not track `env!`, through which the version reaches Rust.
+$(obj)/rust/rxe/rxe.o: $(src)/Kbuild
+
+include $(src)/rust/sys/bindings.mk

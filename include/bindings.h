@@ -1,0 +1,7 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Everything that bindgen reads. The lists in rust/sys select what it emits. */
+
+#include "kext.h"
+#include "net.h"
+#include "rdma.h"
+#include "rdma_mem.h"

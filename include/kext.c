@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/module.h>
+
+#include "kext.h"
+
+/* Rust's module! has no version field. */
+MODULE_VERSION(RDMA_RXE_VERSION);
+
+bool rxe_shim_in_hardirq_or_irqs_off(void)
+{
+	return in_hardirq() || irqs_disabled();
+}
+
+/* Bottom halves being off holds off RCU already, but lockdep wants to see the lock. */
+void rxe_shim_bh_enter(void)
+{
+	local_bh_disable();
+	rcu_read_lock();
+}
+
+void rxe_shim_bh_exit(void)
+{
+	rcu_read_unlock();
+	local_bh_enable();
+}
+
+/* rwlock_init() alone would put every lock in the same lockdep class. */
+void rxe_shim_rwlock_init(rwlock_t *lock, const char *name, struct lock_class_key *key)
+{
+	rwlock_init(lock);
+	lockdep_set_class_and_name(lock, key, name);
+}
+
+void rxe_shim_read_lock(rwlock_t *lock)
+{
+	read_lock(lock);
+}
+
+void rxe_shim_read_unlock(rwlock_t *lock)
+{
+	read_unlock(lock);
+}
+
+void rxe_shim_write_lock(rwlock_t *lock)
+{
+	write_lock(lock);
+}
+
+void rxe_shim_write_unlock(rwlock_t *lock)
+{
+	write_unlock(lock);
+}
+
+unsigned long rxe_shim_xa_lock_irqsave(struct xarray *xa)
+{
+	unsigned long flags;
+
+	xa_lock_irqsave(xa, flags);
+	return flags;
+}
+
+void rxe_shim_xa_unlock_irqrestore(struct xarray *xa, unsigned long flags)
+{
+	xa_unlock_irqrestore(xa, flags);
+}
+
+struct workqueue_struct *rxe_shim_alloc_workqueue(const char *name, unsigned int flags)
+{
+	return alloc_workqueue("%s", flags, 0, name);
+}
+
+u64 __percpu *rxe_shim_alloc_counters(size_t count)
+{
+	return __alloc_percpu(array_size(count, sizeof(u64)), __alignof__(u64));
+}
+
+void rxe_shim_counter_add(u64 __percpu *counter, u64 amount)
+{
+	this_cpu_add(*counter, amount);
+}
+
+u64 rxe_shim_counter_read(u64 __percpu *counter, unsigned int cpu)
+{
+	return READ_ONCE(*per_cpu_ptr(counter, cpu));
+}
+
+bool rxe_shim_cpu_possible(unsigned int cpu)
+{
+	return cpu_possible(cpu);
+}
