@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Views of the requests that kernel ULPs post.
+
+use super::{Destination, Extra, Filled, Opcode, Operation, Remote, Room, SendFlags, SendWr, Sge};
+use crate::mem::{Access, Span};
+use core::{marker::PhantomData, mem, slice};
+use kernel::prelude::*;
+
+/// # Safety
+///
+/// If `count` is positive, `list` must point to that many entries that stay unchanged for `'a`.
+unsafe fn sge_list<'a>(list: *const sys::ib_sge, count: c_int) -> Result<&'a [Sge]> {
+    match usize::try_from(count) {
+        // SAFETY: The caller vouches for the entries, and `Sge` has their layout.
+        Ok(count @ 1..) => Ok(unsafe { slice::from_raw_parts(list.cast(), count) }),
+        Ok(0) => Ok(&[]),
+        Err(_) => Err(EINVAL),
+    }
+}
+
+/// One request of a `post_send` call.
+///
+/// # Invariants
+///
+/// A kernel ULP is posting `wr` to `qp` for all of `'a`. As the verbs API requires, `wr` is the
+/// head of the larger structure that its opcode and the QP's type call for.
+pub struct KernelSendWr<'a> {
+    qp: *mut sys::ib_qp,
+    wr: *const sys::ib_send_wr,
+    ah_number: unsafe fn(*mut sys::ib_ah) -> u32,
+    _call: PhantomData<&'a sys::ib_send_wr>,
+}
+
+impl KernelSendWr<'_> {
+    /// # Safety
+    ///
+    /// The arguments must satisfy the type's invariants, and be used for one view only.
+    /// `ah_number` must accept any live address handle of the QP's device.
+    pub(crate) unsafe fn from_raw(
+        qp: *mut sys::ib_qp,
+        wr: *const sys::ib_send_wr,
+        ah_number: unsafe fn(*mut sys::ib_ah) -> u32,
+    ) -> Self {
+        Self {
+            qp,
+            wr,
+            ah_number,
+            _call: PhantomData,
+        }
+    }
+
+    pub(super) fn qp(&self) -> *mut sys::ib_qp {
+        self.qp
+    }
+
+    /// Copies the request's buffer list, or its inline data, into `room`.
+    pub(super) fn parse(&self, room: Room<'_>) -> Result<(SendWr, Filled)> {
+        // SAFETY: By the invariants both are valid, and a QP's type never changes.
+        let (wr, qp_type) = unsafe { (&*self.wr, (*self.qp).qp_type) };
+        let datagram = matches!(qp_type, sys::IB_QPT_UD | sys::IB_QPT_GSI);
+        let destination = match wr.opcode {
+            sys::IB_WR_SEND | sys::IB_WR_SEND_WITH_IMM if datagram => {
+                // SAFETY: A send on a datagram QP is an `ib_ud_wr`.
+                Some(self.destination(unsafe { &*self.wr.cast() })?)
+            }
+            // An opcode that the QP's type lacks is queued all the same, since `ib_drain_sq`
+            // posts a write to any QP.
+            _ => None,
+        };
+        let operation = self.operation(wr)?;
+
+        let flags = wr.send_flags as u32;
+        let filled = match operation {
+            // ULPs need not initialise the list of a request that has no payload.
+            Operation::LocalInvalidate { .. } | Operation::RegisterMr { .. } => Filled::NOTHING,
+            _ => {
+                // SAFETY: The list is part of the request.
+                let sges = unsafe { sge_list(wr.sg_list, wr.num_sge) }?;
+                if flags & SendFlags::INLINE != 0 && !operation.fills_buffers() {
+                    // SAFETY: The addresses of inline data are kernel virtual addresses, valid
+                    // during the call.
+                    unsafe { gather(sges, room) }?
+                } else {
+                    room.copy_sges(sges)?
+                }
+            }
+        };
+
+        let wr = SendWr {
+            // SAFETY: Both members of the union are plain bits.
+            id: unsafe { wr.__bindgen_anon_1.wr_id },
+            flags: SendFlags::from_raw(flags),
+            operation,
+            destination,
+        };
+        Ok((wr, filled))
+    }
+
+    fn operation(&self, wr: &sys::ib_send_wr) -> Result<Operation> {
+        if wr.opcode == sys::IB_WR_REG_MR {
+            return self.registration();
+        }
+        // SAFETY: Both members of the union are 32-bit integers.
+        let ex = || unsafe { wr.ex.invalidate_rkey };
+        let remote = || {
+            // SAFETY: Only reads and writes get here, and they are `ib_rdma_wr`s.
+            let wr = unsafe { &*self.wr.cast::<sys::ib_rdma_wr>() };
+            Remote {
+                addr: wr.remote_addr,
+                rkey: wr.rkey,
+            }
+        };
+
+        Ok(match Opcode::try_from(wr.opcode)? {
+            Opcode::Send => Operation::Send(Extra::None),
+            Opcode::SendWithImmediate => Operation::Send(Extra::Immediate(u32::from_be(ex()))),
+            Opcode::SendWithInvalidate => Operation::Send(Extra::Invalidate(ex())),
+            opcode @ (Opcode::Write | Opcode::WriteWithImmediate) => Operation::Write {
+                remote: remote(),
+                immediate: (opcode != Opcode::Write).then(|| u32::from_be(ex())),
+            },
+            Opcode::Read => Operation::Read { remote: remote() },
+            opcode @ (Opcode::CompareSwap | Opcode::FetchAdd) => {
+                // SAFETY: An atomic request is an `ib_atomic_wr`.
+                atomic(opcode, unsafe { &*self.wr.cast() })
+            }
+            Opcode::LocalInvalidate => Operation::LocalInvalidate { key: ex() },
+            // The kernel's verbs have no structure for these.
+            Opcode::AtomicWrite | Opcode::Flush | Opcode::BindWindow => return Err(EINVAL),
+        })
+    }
+
+    fn registration(&self) -> Result<Operation> {
+        // SAFETY: A registration is an `ib_reg_wr`.
+        let wr = unsafe { &*self.wr.cast::<sys::ib_reg_wr>() };
+        if wr.mr.is_null() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The ULP owns the region, and does not change it while posting.
+        let (lkey, iova, length) = unsafe { ((*wr.mr).lkey, (*wr.mr).iova, (*wr.mr).length) };
+        Ok(Operation::RegisterMr {
+            key: wr.key,
+            access: Access::try_from(wr.access as u32)?,
+            lkey,
+            iova,
+            length,
+        })
+    }
+
+    fn destination(&self, wr: &sys::ib_ud_wr) -> Result<Destination> {
+        if wr.ah.is_null() {
+            return Err(EINVAL);
+        }
+        Ok(Destination {
+            // SAFETY: The ULP keeps the handle alive, and made it on this device.
+            ah: unsafe { (self.ah_number)(wr.ah) },
+            qpn: wr.remote_qpn,
+            qkey: wr.remote_qkey,
+        })
+    }
+}
+
+fn atomic(opcode: Opcode, wr: &sys::ib_atomic_wr) -> Operation {
+    let remote = Remote {
+        addr: wr.remote_addr,
+        rkey: wr.rkey,
+    };
+    match opcode {
+        Opcode::CompareSwap => Operation::CompareSwap {
+            remote,
+            compare: wr.compare_add,
+            swap: wr.swap,
+        },
+        _ => Operation::FetchAdd {
+            remote,
+            add: wr.compare_add,
+        },
+    }
+}
+
+/// Copies the bytes that `sges` describe into `room`.
+///
+/// # Safety
+///
+/// Each entry must describe readable kernel memory.
+unsafe fn gather(sges: &[Sge], room: Room<'_>) -> Result<Filled> {
+    let length = usize::try_from(super::buffer::total_length(sges))?;
+    room.inline(length, |mut rest| {
+        for sge in sges {
+            let length = sge.length as usize;
+            let part;
+            (part, rest) = mem::take(&mut rest)
+                .split_at_mut_checked(length)
+                .ok_or(EINVAL)?;
+            // SAFETY: The caller vouches for the entry.
+            unsafe { Span::contiguous(sge.addr as usize, length, false) }.read(part)?;
+        }
+        Ok(())
+    })
+}
+
+/// One request of a `post_recv` or `post_srq_recv` call.
+///
+/// # Invariants
+///
+/// A kernel ULP is posting `wr` to the QP or SRQ at `target`, whose PD has `dma_lkey`.
+pub struct KernelReceiveWr<'a> {
+    wr: &'a sys::ib_recv_wr,
+    target: usize,
+    dma_lkey: u32,
+}
+
+impl<'a> KernelReceiveWr<'a> {
+    /// # Safety
+    ///
+    /// A kernel ULP must be posting `wr` to `qp` for all of `'a`, and this must be its only view.
+    pub(crate) unsafe fn for_qp(qp: *mut sys::ib_qp, wr: *const sys::ib_recv_wr) -> Self {
+        // SAFETY: Both are valid, and the QP holds its PD, whose key never changes.
+        let (wr, dma_lkey) = unsafe { (&*wr, (*(*qp).pd).local_dma_lkey) };
+        Self {
+            wr,
+            target: qp.addr(),
+            dma_lkey,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// A kernel ULP must be posting `wr` to `srq` for all of `'a`, and this must be its only view.
+    pub(crate) unsafe fn for_srq(srq: *mut sys::ib_srq, wr: *const sys::ib_recv_wr) -> Self {
+        // SAFETY: Both are valid, and the SRQ holds its PD, whose key never changes.
+        let (wr, dma_lkey) = unsafe { (&*wr, (*(*srq).pd).local_dma_lkey) };
+        Self {
+            wr,
+            target: srq.addr(),
+            dma_lkey,
+        }
+    }
+
+    pub(super) fn id(&self) -> u64 {
+        // SAFETY: Both members of the union are plain bits.
+        unsafe { self.wr.__bindgen_anon_1.wr_id }
+    }
+
+    pub(super) fn target(&self) -> usize {
+        self.target
+    }
+
+    pub(super) fn dma_lkey(&self) -> u32 {
+        self.dma_lkey
+    }
+
+    pub(super) fn sges(&self) -> Result<&'a [Sge]> {
+        // SAFETY: The list is part of the request.
+        unsafe { sge_list(self.wr.sg_list, self.wr.num_sge) }
+    }
+}
