@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pinned user memory.
+
+use super::{pages::PageList, span::Traits, Access, Fault, Span};
+use kernel::{error::from_err_ptr, page::PAGE_SIZE, prelude::*};
+
+/// A user's pages, which are dirtied and unpinned on drop. That sleeps.
+///
+/// # Invariants
+///
+/// `umem` is ours, and pins the range of `pages`, which has `traits`.
+pub(super) struct Pinned {
+    umem: *mut sys::ib_umem,
+    pages: PageList,
+    traits: Traits,
+}
+
+// SAFETY: Any thread may release a umem.
+unsafe impl Send for Pinned {}
+
+// SAFETY: Shared references do not touch the umem.
+unsafe impl Sync for Pinned {}
+
+impl Pinned {
+    /// Pins `length` bytes at `addr` in the calling process.
+    ///
+    /// # Safety
+    ///
+    /// `device` must have no DMA device, and must outlive the result.
+    pub(super) unsafe fn new(
+        device: *mut sys::ib_device,
+        addr: usize,
+        length: usize,
+        access: Access,
+    ) -> Result<Self> {
+        // SAFETY: The device is valid, and the core checks the rest.
+        let umem = unsafe { sys::rxe_shim_umem_get(device, addr, length, access.bits() as c_int) };
+        let mut this = Self {
+            umem: from_err_ptr(umem)?,
+            pages: PageList::default(),
+            traits: access.into(),
+        };
+
+        let extent = length.checked_add(addr % PAGE_SIZE).ok_or(EINVAL)?;
+        this.pages = PageList::with_capacity(extent.div_ceil(PAGE_SIZE))?;
+        // SAFETY: The umem is valid, and its table never changes.
+        let table = unsafe { &(*this.umem).sgt_append.sgt };
+        let mut sg = table.sgl;
+        for _ in 0..table.orig_nents {
+            // SAFETY: `sg` is one of the table's entries, each of which is a run of whole pages.
+            let (run, len) = unsafe { (sys::rxe_shim_sg_virt(sg), (*sg).length as usize) };
+            // SAFETY: The run is in the linear map.
+            if this.traits.persistent && !unsafe { sys::rxe_shim_is_pmem(run, len) } {
+                return Err(EINVAL);
+            }
+            for page in 0..len / PAGE_SIZE {
+                let offset = page.wrapping_mul(PAGE_SIZE);
+                this.pages.push((run as usize).wrapping_add(offset))?;
+            }
+            // SAFETY: `sg` is valid.
+            sg = unsafe { sys::sg_next(sg) };
+        }
+        this.pages
+            .set_range(PAGE_SIZE, addr as u64, length as u64)?;
+        Ok(this)
+    }
+
+    #[inline]
+    pub(super) fn span(&self, offset: u64, len: usize) -> Result<Span<'_>, Fault> {
+        // SAFETY: By the invariants.
+        unsafe { self.pages.span(offset, len, self.traits) }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: The umem is ours, and no span borrows its pages any more.
+        unsafe { sys::rxe_shim_umem_release(self.umem) };
+    }
+}
