@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds what guests run."""
+
+import fcntl
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from . import paths
+from .errors import RigError
+
+
+def _make(output: Path, *arguments: str) -> None:
+    output.mkdir(parents=True, exist_ok=True)
+    command = ["make", "--no-print-directory", f"-j{os.process_cpu_count()}", *arguments]
+    with (output / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        # Standard input and output belong to the user's command.
+        make = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False)
+    if make.returncode:
+        raise RigError(f"failed: {' '.join(command)}")
+
+
+def kbuild(output: Path, *arguments: str) -> None:
+    """Runs Kbuild on the project, for the guests' kernel."""
+    _make(output, "-C", str(paths.KERNEL), f"M={paths.PROJECT}", f"MO={output}", *arguments)
+
+
+def modules() -> None:
+    """Brings the modules in `paths.MODULES` up to date, unless ``RXE_MODULE`` names one."""
+    if not paths.PREBUILT:
+        kbuild(paths.MODULES, "modules")
+
+
+def programs() -> None:
+    """Brings the guest tests' programs up to date. Guests have them on their PATH."""
+    source = paths.PROJECT / "scripts/tests/programs"
+    _make(paths.PROGRAMS, "-s", "-C", str(source), f"O={paths.PROGRAMS}")

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The drivers that a guest can run, and the module tree that holds one of them."""
+
+import enum
+import shutil
+import subprocess
+from pathlib import Path
+
+from . import paths
+from .errors import RigError
+
+_SOFTWARE_DRIVERS = Path("drivers/infiniband/sw")
+
+
+class Driver(enum.StrEnum):
+    """A software RDMA driver."""
+
+    OURS = "ours"
+    C = "c"
+    SIW = "siw"
+
+    @property
+    def link_type(self) -> str:
+        """The type that ``rdma link add`` takes."""
+        return "siw" if self is Driver.SIW else "rxe"
+
+    @property
+    def module(self) -> str:
+        """The name that ``modprobe`` takes."""
+        return "siw" if self is Driver.SIW else "rdma_rxe"
+
+    @property
+    def place(self) -> Path:
+        """Where the kernel's tree has the module."""
+        return _SOFTWARE_DRIVERS / self.link_type / f"{self.module}.ko"
+
+    @property
+    def file(self) -> Path:
+        """The module as it was built."""
+        return paths.MODULE if self is Driver.OURS else paths.KERNEL / self.place
+
+
+class ModuleTree:
+    """A guest's /lib/modules: the kernel's modules, with one software driver at most."""
+
+    def __init__(self, folder: Path) -> None:
+        self._base = folder
+        self._release = (paths.KERNEL / "include/config/kernel.release").read_text().strip()
+        self.top = folder / "lib/modules"
+        self._tree = self.top / self._release
+
+        self._tree.mkdir(parents=True)
+        for name in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
+            shutil.copy(paths.KERNEL / name, self._tree)
+        for line in (paths.KERNEL / "modules.order").read_text().splitlines():
+            module = Path(line).with_suffix(".ko")
+            if not module.is_relative_to(_SOFTWARE_DRIVERS):
+                link = self._tree / "kernel" / module
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(paths.KERNEL / module)
+
+    def file(self, driver: Driver) -> Path:
+        """The tree's own copy of the driver, which a later build does not change."""
+        return self._tree / "kernel" / driver.place
+
+    def install(self, driver: Driver | None) -> None:
+        """Makes `driver` the only one that ``modprobe`` can find."""
+        for other in Driver:
+            self.file(other).unlink(missing_ok=True)
+        if driver:
+            if not driver.file.is_file():
+                raise RigError(f"{driver.file} has not been built")
+            self.file(driver).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(driver.file, self.file(driver))
+        subprocess.run(["depmod", "-b", self._base, self._release], check=True)
+
+    def version(self, driver: Driver) -> str:
+        """The version that the installed driver declares, if any."""
+        command = ["modinfo", "-F", "version", str(self.file(driver))]
+        return subprocess.check_output(command, text=True).strip()

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A virtual machine with a driver loaded."""
+
+import contextlib
+import shlex
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from signal import SIGCONT, SIGKILL, SIGSTOP
+from typing import Self
+
+from . import paths, qemu
+from .console import Console
+from .drivers import Driver, ModuleTree
+from .errors import CommandTimeout, KernelError, RigError
+from .process import Channel
+from .qemu import Share
+from .shell import Shell
+
+_BOOT_TIMEOUT = 180
+
+
+class Guest(Shell):
+    """A guest, which has booted and loaded `driver` when the constructor returns.
+
+    Its disk is a throw-away copy of the Debian root, and it has no network but a
+    `cable` (see `two_guests`). It can read the checkout, and write to the output
+    folder and to `folders`, all at the host's paths. `memory` is in MiB.
+    """
+
+    def __init__(
+        self,
+        driver: Driver | None = Driver.OURS,
+        *,
+        cpus: int = 2,
+        memory: int = 2048,
+        folders: Sequence[Path] = (),
+        kernel_options: str = "",
+        cable: socket.socket | None = None,
+    ) -> None:
+        #: The driver that was loaded last.
+        self.driver: Driver | None = None
+        with contextlib.ExitStack() as undo:
+            private = Path(tempfile.mkdtemp(prefix="guest-", dir="/run"))
+            undo.callback(shutil.rmtree, private)
+            #: An empty folder that the host and the guest can both write, at the same path.
+            self.exchange = private / "exchange"
+            self.exchange.mkdir()
+            self._modules = ModuleTree(private)
+            self._console = Console(private / "console")
+
+            writable = {paths.OUT, self.exchange, *folders}
+            shares = [
+                Share(Path(__file__).with_name("boot"), Path("/mnt")),
+                Share(self._modules.top, Path("/lib/modules")),
+                # In order, so that a folder is mounted before those inside it.
+                *(
+                    Share(folder, folder, folder in writable)
+                    for folder in sorted({paths.PROJECT, paths.KERNEL, *writable})
+                ),
+            ]
+
+            ours, theirs = socket.socketpair()
+            undo.enter_context(ours)
+            with theirs, self._console.path.with_name("qemu").open("w") as errors:
+                self._qemu = subprocess.Popen(
+                    qemu.command_line(
+                        cpus=cpus,
+                        memory=memory,
+                        console=self._console.path,
+                        agent_fd=theirs.fileno(),
+                        cable_fd=cable.fileno() if cable else None,
+                        shares=shares,
+                        kernel_options=kernel_options,
+                    ),
+                    stdin=subprocess.DEVNULL,
+                    stdout=errors,
+                    stderr=errors,
+                    pass_fds=[end.fileno() for end in (theirs, cable) if end],
+                    start_new_session=True,
+                )
+            undo.callback(self._qemu.wait)
+            undo.callback(self._qemu.kill)
+
+            super().__init__(Channel(ours, self.check))
+            self._mount(shares)
+            self.load(driver)
+            self._undo = undo.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        """Closes the guest, after a last look at its kernel's health."""
+        with self._undo:
+            if not failure:
+                self.check()
+
+    def close(self) -> None:
+        """Switches the guest off, whatever state it is in."""
+        self._undo.close()
+
+    @property
+    def alive(self) -> bool:
+        """Whether QEMU still runs."""
+        return self._qemu.poll() is None
+
+    def check(self) -> None:
+        """Raises `KernelError` if the guest is dead, and once for each report of its kernel's."""
+        if report := self._console.new_trouble():
+            raise KernelError(f"the guest's kernel reported:\n{report}")
+        if not self.alive:
+            errors = self._console.path.with_name("qemu").read_text()
+            raise KernelError(f"the guest died\n{errors}{self._console.text()[-6000:]}")
+
+    def pause(self, paused: bool) -> None:
+        """Freezes the whole guest, as a busy hypervisor would, or lets it go on."""
+        self._qemu.send_signal(SIGSTOP if paused else SIGCONT)
+
+    def kernel_log(self) -> str:
+        """The kernel's messages of every level, since the last call or the last `load`."""
+        return self.run(["dmesg", "--read-clear"]).stdout
+
+    def kill_all(self) -> None:
+        """Kills the commands that are still running."""
+        for process in list(self.channel.running.values()):
+            process.stop(SIGKILL)
+
+    def load(self, driver: Driver | None) -> None:
+        """Unloads the present driver, and loads this one with the user-space interfaces."""
+        self.unload()
+        self._modules.install(driver)
+        self.driver = driver
+        self.run("modprobe -a ib_uverbs rdma_ucm && dmesg --clear")
+        if driver:
+            self.run(["modprobe", driver.module])
+            self.verify_driver()
+
+    def unload(self) -> None:
+        """Unloads the driver if it is loaded. ``modprobe`` can still find it."""
+        if self.driver:
+            module = self.driver.module
+            self.run(f"[ ! -d /sys/module/{module} ] || rmmod {module}")
+
+    def verify_driver(self) -> None:
+        """Raises `RigError` unless the very file that was asked for is loaded."""
+        if not self.driver:
+            raise RigError("no driver is loaded")
+        sysfs = f"/sys/module/{self.driver.module}"
+        note = self.run(["od", "-An", "-vtx1", f"{sysfs}/notes/.note.gnu.build-id"]).stdout
+        if bytes.fromhex(note) not in self._modules.file(self.driver).read_bytes():
+            raise RigError(f"the loaded module is not {self.driver.file}")
+
+        # Of the two modules named rdma_rxe, only ours has a version.
+        version = self.run(["cat", f"{sysfs}/version"], check=False).stdout.strip()
+        ours = self.driver is Driver.OURS
+        if version != self._modules.version(self.driver) or bool(version) != ours:
+            raise RigError(f"{self.driver.file} has version {version!r}: not driver {self.driver}")
+
+    def _mount(self, shares: Sequence[Share]) -> None:
+        lines = ["umount --lazy /mnt"] + [
+            f"{qemu.mount_command(index)} --mkdir {shlex.quote(str(share.target))}"
+            for index, share in enumerate(shares[1:], 1)
+        ]
+        try:
+            self.script("\n".join(lines), timeout=_BOOT_TIMEOUT)
+        except CommandTimeout as error:
+            raise KernelError(f"the guest did not boot\n{self._console.text()}") from error
+
+
+@contextlib.contextmanager
+def two_guests(first: Driver, second: Driver) -> Iterator[tuple[Guest, Guest]]:
+    """Two guests whose eth0 are joined by a Unix socket. See `topology.cable`."""
+    one_end, other_end = socket.socketpair()
+    with (
+        one_end,
+        other_end,
+        Guest(first, cable=one_end) as one,
+        Guest(second, cable=other_end) as other,
+    ):
+        yield one, other

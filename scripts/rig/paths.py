@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Where things are. Guests see `PROJECT`, `KERNEL` and `OUT` at the same paths."""
+
+import os
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[2]
+
+CACHE = Path(os.environ["RXE_CACHE"])
+KERNEL = CACHE / "kernel-fast"
+DISK = CACHE / "root.img"
+
+OUT = Path(os.environ["RXE_OUT"])
+#: Kbuild's output for the guests' kernel.
+MODULES = OUT / "modules"
+#: The guest tests' C programs.
+PROGRAMS = OUT / "programs"
+
+#: Whether the user has named a module to use in place of a fresh build.
+PREBUILT = bool(os.environ.get("RXE_MODULE"))
+MODULE = Path(os.environ["RXE_MODULE"]) if PREBUILT else MODULES / "rdma_rxe.ko"
