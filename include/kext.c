@@ -52,6 +52,12 @@ void rxe_shim_write_unlock(rwlock_t *lock)
 	write_unlock(lock);
 }
 
+/* The kernel's own helper shares a lockdep class with arrays locked with interrupts on. */
+void rxe_shim_xa_init_alloc_irq(struct xarray *xa)
+{
+	xa_init_flags(xa, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+}
+
 unsigned long rxe_shim_xa_lock_irqsave(struct xarray *xa)
 {
 	unsigned long flags;
@@ -77,7 +83,7 @@ u64 __percpu *rxe_shim_alloc_counters(size_t count)
 
 void rxe_shim_counter_add(u64 __percpu *counter, u64 amount)
 {
-	this_cpu_add(*counter, amount);
+	__this_cpu_add(*counter, amount);
 }
 
 u64 rxe_shim_counter_read(u64 __percpu *counter, unsigned int cpu)

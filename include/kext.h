@@ -24,6 +24,7 @@ void rxe_shim_read_unlock(rwlock_t *lock);
 void rxe_shim_write_lock(rwlock_t *lock);
 void rxe_shim_write_unlock(rwlock_t *lock);
 
+void rxe_shim_xa_init_alloc_irq(struct xarray *xa);
 unsigned long rxe_shim_xa_lock_irqsave(struct xarray *xa);
 void rxe_shim_xa_unlock_irqrestore(struct xarray *xa, unsigned long flags);
 

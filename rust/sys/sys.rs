@@ -42,7 +42,12 @@ macro_rules! same_as_c {
     ($rust:expr, $c:literal) => {
         const _: () = assert!(
             $rust == $c,
-            concat!("layout differs from C, where ", stringify!($rust), " is ", $c)
+            concat!(
+                "layout differs from C, where ",
+                stringify!($rust),
+                " is ",
+                $c
+            )
         );
     };
 }

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The work queues of the module, and the wait for its callbacks when it is unloaded.
+
+use core::ptr;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Atomic, Full, Relaxed, Release},
+        rcu,
+    },
+    time::{delay::fsleep, Delta},
+};
+
+/// The queue of every [`Work`](crate::Work).
+pub(crate) static THREADED: Queue = Queue::new();
+
+/// The queue of every [`BhWork`](crate::BhWork).
+pub(crate) static SOFTIRQ: Queue = Queue::new();
+
+/// One for the [`Runtime`] and one for each [`Hold`]; zero while there is no `Runtime`.
+static USERS: Atomic<u32> = Atomic::new(0);
+
+/// Lets deferred code run, and sees to it that none runs once it has been dropped.
+///
+/// A module makes one before anything else and drops it last, in a context that may sleep. Without
+/// it, work is not queued, timers are not armed, and what a table entry refers to is leaked.
+///
+/// Dropping it runs the work that is already queued, and waits for RCU callbacks and for any timer
+/// that has not been shut down.
+pub struct Runtime(());
+
+impl Runtime {
+    /// Creates the work queues. Fails with `EBUSY` if the module has a `Runtime` already.
+    pub fn new(name: &CStr) -> Result<Self> {
+        USERS.cmpxchg(0, 1, Full).map_err(|_| EBUSY)?;
+        let runtime = Self(());
+        // Block devices and file systems write back through us.
+        THREADED.open(name, sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM)?;
+        SOFTIRQ.open(name, sys::WQ_BH | sys::WQ_PERCPU)?;
+        Ok(runtime)
+    }
+
+    /// Returns whether a `Runtime` exists and is not being dropped.
+    #[inline]
+    pub(crate) fn is_running() -> bool {
+        !THREADED.0.load(Relaxed).is_null()
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        THREADED.close();
+        SOFTIRQ.close();
+        // An RCU callback can queue another, so one barrier is not enough.
+        while USERS.cmpxchg(1, 0, Full).is_err() {
+            rcu::rcu_barrier();
+            fsleep(Delta::from_millis(1));
+        }
+        // The callback that gave up the last `Hold` has yet to return. It has bottom halves off.
+        rcu::synchronize_rcu();
+    }
+}
+
+/// Delays the end of the [`Runtime`] on behalf of a callback that runs with bottom halves off.
+pub(crate) struct Hold(());
+
+impl Hold {
+    /// Returns `None` if there is no [`Runtime`].
+    pub(crate) fn new() -> Option<Self> {
+        // SAFETY: `Atomic<u32>` has the layout of `atomic_t`, and is only accessed atomically.
+        let held = unsafe { sys::atomic_inc_not_zero(USERS.as_ptr().cast()) };
+        held.then(|| Self(()))
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        USERS.fetch_sub(1, Release);
+    }
+}
+
+/// A work queue that may or may not exist.
+///
+/// # Invariants
+///
+/// The pointer is null, or points at a work queue that outlives it by an RCU grace period.
+pub(crate) struct Queue(Atomic<*mut sys::workqueue_struct>);
+
+impl Queue {
+    const fn new() -> Self {
+        Self(Atomic::new(ptr::null_mut()))
+    }
+
+    fn open(&self, name: &CStr, flags: c_uint) -> Result {
+        // SAFETY: `name` is a C string, and is copied.
+        let queue = unsafe { sys::rxe_shim_alloc_workqueue(name.as_char_ptr(), flags) };
+        if queue.is_null() {
+            return Err(ENOMEM);
+        }
+        self.0.store(queue, Release);
+        Ok(())
+    }
+
+    fn close(&self) {
+        let queue = self.0.xchg(ptr::null_mut(), Full);
+        if !queue.is_null() {
+            rcu::synchronize_rcu();
+            // SAFETY: The queue came from `open`, and nobody can reach it any more.
+            unsafe { sys::destroy_workqueue(queue) };
+        }
+    }
+
+    /// Queues `work`, and returns whether this call has done so.
+    ///
+    /// # Safety
+    ///
+    /// `work` must be initialised and, if it is queued, stay valid until it starts or is cancelled.
+    #[inline]
+    pub(crate) unsafe fn push(&self, work: *mut sys::work_struct) -> bool {
+        let _rcu = rcu::read_lock();
+        let queue = self.0.load(Acquire);
+        if queue.is_null() {
+            return false;
+        }
+        // SAFETY: The queue is valid by the type invariant, and the caller vouches for `work`.
+        unsafe { sys::queue_work_on(sys::WORK_CPU_UNBOUND as c_int, queue, work) }
+    }
+}
