@@ -24,11 +24,6 @@ void rxe_shim_write_back_pmem(void *addr, size_t size);
 void rxe_shim_pmem_wmb(void);
 
 #ifdef CONFIG_INFINIBAND_ON_DEMAND_PAGING
-static const unsigned long RXE_HMM_PFN_VALID = HMM_PFN_VALID;
-static const unsigned long RXE_HMM_PFN_WRITE = HMM_PFN_WRITE;
-static const unsigned long RXE_HMM_PFN_REQ_FAULT = HMM_PFN_REQ_FAULT;
-static const unsigned long RXE_HMM_PFN_REQ_WRITE = HMM_PFN_REQ_WRITE;
-
 void *rxe_shim_hmm_pfn_address(unsigned long hmm_pfn);
 void rxe_shim_set_address_dirty(const void *addr);
 bool rxe_shim_range_blockable(const struct mmu_notifier_range *range);

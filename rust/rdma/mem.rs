@@ -31,7 +31,7 @@ use kernel::{alloc::Flags, prelude::*};
 pub const ON_DEMAND_PAGING: bool = cfg!(CONFIG_INFINIBAND_ON_DEMAND_PAGING);
 
 /// Why memory could not be accessed.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     /// The range is not inside the region or span.
     OutOfBounds,

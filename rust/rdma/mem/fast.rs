@@ -32,7 +32,7 @@ struct Collector<'a> {
 /// `mr` must point to a [`Collector`] that nothing else is using.
 unsafe extern "C" fn collect(mr: *mut sys::ib_mr, page: u64) -> c_int {
     // SAFETY: The caller vouches for the pointer.
-    let pages = unsafe { &mut (*mr.cast::<Collector<'_>>()).pages };
+    let pages = unsafe { &mut *(*mr.cast::<Collector<'_>>()).pages };
     pages
         .push(page as usize)
         .map_or_else(Error::to_errno, |()| 0)

@@ -44,6 +44,11 @@ fn page_numbers(addr: usize, len: usize) -> Range<usize> {
     }
 }
 
+/// `range.len()`, without its assertion.
+fn width(range: &Range<usize>) -> usize {
+    range.end.saturating_sub(range.start)
+}
+
 /// What changing the table takes.
 struct Editor {
     /// `None` once the region is released, after which the table stays empty.
@@ -107,11 +112,11 @@ impl Mirror {
             let next = self.table.read(&BhGuard::new()).next_part(pages.clone());
             let Some(part) = next else { break };
             pages.start = part.end;
-            let count = part.len();
+            let count = width(&part);
             self.edit(editor, |table, withdrawn| table.take(part, withdrawn));
             // Dirtying takes locks that are not safe against softirqs, so it cannot happen under
             // the table's. The pages stay mapped, since every invalidation waits for the editor.
-            for entry in editor.withdrawn.iter().take(count) {
+            for entry in editor.withdrawn.get(..count).unwrap_or_default() {
                 if entry.traits().writable {
                     // SAFETY: The address is that of a mapped page.
                     unsafe { sys::rxe_shim_set_address_dirty(entry.addr() as *const c_void) };

@@ -32,11 +32,12 @@ pub struct SendFlags {
 
 impl SendFlags {
     /// The bit of `send_flags` that marks inline data.
-    pub const INLINE: u32 = sys::IB_SEND_INLINE;
+    pub const INLINE: u32 = sys::IB_SEND_INLINE as u32;
 
     /// Decodes `send_flags`.
     #[inline]
     pub fn from_raw(flags: u32) -> Self {
+        let flags = flags as c_int;
         Self {
             signaled: flags & sys::IB_SEND_SIGNALED != 0,
             solicited: flags & sys::IB_SEND_SOLICITED != 0,

@@ -6,7 +6,7 @@ use super::{
     notifier::Subscription,
     page_numbers,
     table::{self, Entry, Leaf, Spare, EVERY_PAGE, LEAF_PAGES},
-    Mirror,
+    width, Mirror,
 };
 use crate::mem::{charged, span::Traits, FaultMode};
 use core::ops::Range;
@@ -95,6 +95,10 @@ impl Mirror {
 
 impl Walker<'_> {
     fn mirror_part(&mut self, part: Range<usize>) -> Result {
+        // An edit turns readers away and so sends them here. Needless ones would never stop.
+        if self.is_mirrored(part.clone()) {
+            return Ok(());
+        }
         if self.spare.is_none() {
             self.spare = Some(Spare::new()?);
         }
@@ -120,20 +124,25 @@ impl Walker<'_> {
         Err(EBUSY)
     }
 
+    fn is_mirrored(&self, part: Range<usize>) -> bool {
+        let traits = self.mirror.table.read(&BhGuard::new()).common_traits(part);
+        traits.is_some_and(|traits| traits.writable || !self.write)
+    }
+
     /// Fills `entries` for `part`, and returns the sequence number for which they hold.
     fn walk(&mut self, part: Range<usize>) -> Result<c_ulong> {
         let default_flags = match (self.mode, self.write) {
             (FaultMode::Snapshot, _) => 0,
-            (FaultMode::Fault, false) => sys::RXE_HMM_PFN_REQ_FAULT,
-            (FaultMode::Fault, true) => sys::RXE_HMM_PFN_REQ_FAULT | sys::RXE_HMM_PFN_REQ_WRITE,
+            (FaultMode::Fault, false) => sys::HMM_PFN_REQ_FAULT,
+            (FaultMode::Fault, true) => sys::HMM_PFN_REQ_FAULT | sys::HMM_PFN_REQ_WRITE,
         };
-        let pfns = self.pfns.get_mut(..part.len()).ok_or(EINVAL)?;
+        let pfns = self.pfns.get_mut(..width(&part)).ok_or(EINVAL)?;
         let mut range = sys::hmm_range {
             notifier: self.subscription.as_raw(),
             start: part.start << PAGE_SHIFT,
             end: part.end << PAGE_SHIFT,
             hmm_pfns: pfns.as_mut_ptr(),
-            default_flags,
+            default_flags: default_flags as c_ulong,
             ..Default::default()
         };
         let timeout = msecs_to_jiffies(WALK_TIMEOUT_MS);
@@ -157,7 +166,7 @@ impl Walker<'_> {
 
 /// The entry for a word of HMM's output, with those of the `wanted` traits that the page has.
 fn entry_for(pfn: c_ulong, wanted: Traits) -> Option<Entry> {
-    if pfn & sys::RXE_HMM_PFN_VALID == 0 {
+    if pfn & sys::HMM_PFN_VALID as c_ulong == 0 {
         return None;
     }
     // SAFETY: A valid word names a page.
@@ -169,7 +178,7 @@ fn entry_for(pfn: c_ulong, wanted: Traits) -> Option<Entry> {
         return None;
     }
     let traits = Traits {
-        writable: wanted.writable && pfn & sys::RXE_HMM_PFN_WRITE != 0,
+        writable: wanted.writable && pfn & sys::HMM_PFN_WRITE as c_ulong != 0,
         // SAFETY: The page is in the linear map.
         persistent: wanted.persistent && unsafe { sys::rxe_shim_is_pmem(addr, PAGE_SIZE) },
     };

@@ -2,7 +2,7 @@
 
 //! The interval notifier that keeps a mirror true.
 
-use super::{page_numbers, Mirror};
+use super::{page_numbers, width, Mirror};
 use crate::mem::charged;
 use core::ops::Range;
 use kernel::{
@@ -37,7 +37,8 @@ unsafe impl Sync for Subscription {}
 
 static OPS: sys::mmu_interval_notifier_ops = sys::mmu_interval_notifier_ops {
     invalidate: Some(invalidate),
-    ..pin_init::zeroed()
+    invalidate_start: None,
+    invalidate_finish: None,
 };
 
 impl Subscription {
@@ -57,7 +58,7 @@ impl Subscription {
                         notifier,
                         live.as_raw(),
                         range.start,
-                        range.len(),
+                        width(&range),
                         &OPS,
                     )
                 })

@@ -2,6 +2,7 @@
 
 //! A sparse page table, indexed by the number of the user's page.
 
+use super::width;
 use crate::mem::{
     charged,
     pages::first_run,
@@ -85,7 +86,7 @@ fn position(part: Range<usize>) -> (usize, Range<usize>) {
     let first = part.start % LEAF_PAGES;
     (
         part.start / LEAF_PAGES,
-        first..first.wrapping_add(part.len()),
+        first..first.wrapping_add(width(&part)),
     )
 }
 
@@ -144,8 +145,8 @@ impl Table {
     /// its traits, so that one that has been written is still dirtied.
     pub(super) fn add(&mut self, part: Range<usize>, entries: &Leaf, spare: &mut Option<Spare>) {
         let (key, indices) = position(part);
-        let mut entries = entries.iter().take(indices.len());
-        if self.leaves.get(&key).is_none() && entries.clone().any(|entry| entry.is_present()) {
+        let entries = entries.get(..width(&indices)).unwrap_or_default();
+        if self.leaves.get(&key).is_none() && entries.iter().any(|entry| entry.is_present()) {
             if let Some(Spare(node, leaf)) = spare.take() {
                 self.leaves.insert(node.into_node(key, leaf));
                 self.count = self.count.wrapping_add(1);
@@ -155,7 +156,7 @@ impl Table {
             .leaves
             .get_mut(&key)
             .and_then(|leaf| leaf.get_mut(indices));
-        for (slot, entry) in slots.into_iter().flatten().zip(&mut entries) {
+        for (slot, entry) in slots.into_iter().flatten().zip(entries) {
             if slot.addr() == entry.addr() {
                 slot.0 |= entry.0;
             } else if entry.is_present() {
