@@ -9,6 +9,7 @@
 mod bh;
 mod counters;
 mod lock;
+pub mod netdev;
 mod param;
 mod rcu_drop;
 mod runner;

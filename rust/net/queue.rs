@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Received datagrams that wait for their consumer.
+
+use crate::{skb::Skb, Datagrams};
+use core::ptr;
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
+use kext::{Bh, BhLock};
+
+/// A first-in, first-out queue of [`Datagrams`], bounded by the memory that they take up.
+///
+/// It allocates nothing, and may be dropped in any context.
+#[pin_data]
+pub struct DatagramQueue {
+    #[pin]
+    chain: BhLock<Chain>,
+    /// Written under the lock, and zero only when the chain is empty.
+    bytes: Atomic<usize>,
+    limit: usize,
+}
+
+impl DatagramQueue {
+    /// Creates a queue that refuses more once it holds `limit` bytes.
+    pub fn new(limit: usize) -> impl PinInit<Self> {
+        pin_init!(Self {
+            chain <- kext::new_bh_lock!(Chain { head: ptr::null_mut(), tail: ptr::null_mut() }),
+            bytes: Atomic::new(0),
+            limit,
+        })
+    }
+
+    /// Returns whether the queue is empty, without taking its lock or ordering anything.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.bytes.load(Relaxed) == 0
+    }
+
+    /// Adds datagrams at the back, or gives them back if the queue is full.
+    pub fn push(&self, datagrams: Datagrams, bh: &Bh) -> Result<(), Datagrams> {
+        let mut chain = self.chain.lock(bh);
+        let bytes = self.bytes.load(Relaxed);
+        if bytes >= self.limit {
+            return Err(datagrams);
+        }
+        self.bytes
+            .store(bytes.wrapping_add(datagrams.truesize()), Relaxed);
+        chain.push(datagrams);
+        Ok(())
+    }
+
+    /// Takes the datagrams at the front. Takes no lock if the queue is empty.
+    #[inline]
+    pub fn pop(&self, bh: &Bh) -> Option<Datagrams> {
+        if self.is_empty() {
+            return None;
+        }
+        let mut chain = self.chain.lock(bh);
+        let datagrams = chain.pop()?;
+        let bytes = self.bytes.load(Relaxed);
+        self.bytes
+            .store(bytes.wrapping_sub(datagrams.truesize()), Relaxed);
+        Some(datagrams)
+    }
+}
+
+/// # Invariants
+///
+/// `head` is null, or the first of a null-terminated list of buffers from [`Datagrams::into_skb`]
+/// that we own, and then `tail` is the `next` field of the last.
+struct Chain {
+    head: *mut sys::sk_buff,
+    tail: *mut *mut sys::sk_buff,
+}
+
+// SAFETY: The chain owns `Datagrams`, which are `Send`.
+unsafe impl Send for Chain {}
+
+impl Chain {
+    #[inline]
+    fn push(&mut self, datagrams: Datagrams) {
+        let skb = datagrams.into_skb();
+        let next = skb.next();
+        // SAFETY: We own the new buffer, and the last one if the list is not empty.
+        unsafe {
+            *next = ptr::null_mut();
+            if self.head.is_null() {
+                self.head = skb.into_raw();
+            } else {
+                *self.tail = skb.into_raw();
+            }
+        }
+        self.tail = next;
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Datagrams> {
+        if self.head.is_null() {
+            return None;
+        }
+        // SAFETY: By the type invariant we own the first buffer, and it comes from `into_skb`.
+        unsafe {
+            let skb = Skb::from_raw(self.head);
+            self.head = skb.next().replace(ptr::null_mut());
+            Some(Datagrams::from_skb(skb))
+        }
+    }
+}
+
+impl Drop for Chain {
+    fn drop(&mut self) {
+        while self.pop().is_some() {}
+    }
+}
