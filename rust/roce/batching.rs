@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Notices a path that delivers single packets and no batches.
+//!
+//! A NIC that splits a batch without the IPv4 IDs we predicted breaks every ICRC but the first.
+//! Retransmissions leave singly, so the connection lives; this keeps it from crawling.
+
+use crate::units::MILLISECOND;
+use crate::{Counter, Host, Nanos, Psn, Sent};
+
+/// How many batches in a row must fail.
+const STRIKES: u8 = 6;
+/// How long batching stays off before one more batch is tried.
+const SUSPENSION: Nanos = 30_000 * MILLISECOND;
+
+/// Follows one batched packet at a time to its fate.
+#[derive(Default)]
+pub(crate) struct BatchTrial {
+    /// The second packet of a batch, not yet known to have arrived.
+    witness: Option<Psn>,
+    strikes: u8,
+    suspended_until: Nanos,
+}
+
+impl BatchTrial {
+    #[inline]
+    pub(crate) fn allows_batches(&self, now: Nanos) -> bool {
+        now >= self.suspended_until
+    }
+
+    #[inline]
+    pub(crate) fn sent(&mut self, psn: Psn, how: Sent) {
+        if how == Sent::Joined && self.witness.is_none() {
+            self.witness = Some(psn);
+        }
+    }
+
+    /// Everything before `psn` has arrived.
+    #[inline]
+    pub(crate) fn delivered(&mut self, psn: Psn) {
+        if self.witness.is_some_and(|witness| witness.precedes(psn)) {
+            self.witness = None;
+            self.strikes = 0;
+        }
+    }
+
+    /// What was sent is sent again, and so says nothing about batches.
+    #[inline]
+    pub(crate) fn abandon(&mut self) {
+        self.witness = None;
+    }
+
+    /// The peer has everything before `psn`, and misses that.
+    pub(crate) fn lost(&mut self, psn: Psn, now: Nanos, host: &mut impl Host) {
+        self.delivered(psn);
+        if self.witness.take().is_some() {
+            self.strikes = self.strikes.saturating_add(1);
+            if self.strikes >= STRIKES {
+                self.suspended_until = now.saturating_add(SUSPENSION);
+                host.count(Counter::BatchingSuspended);
+            }
+        }
+    }
+}

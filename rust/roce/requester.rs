@@ -1,0 +1,351 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requester: turns send requests into packets.
+
+use crate::batching::BatchTrial;
+use crate::completer::Completer;
+use crate::transport::Context;
+use crate::wire::{Body, Header, Position, Request, Reth, Service, Trailer};
+use crate::{
+    Buffer, Fault, Host, Operation, Outgoing, Psn, SendError, SendRequest, Sink, State, Status,
+    MAX_MESSAGE,
+};
+
+/// A READ is requested in pieces of this many packets, so that the window bounds its responses
+/// too. The pieces never move, because a repeated request must lie within the original.
+pub(crate) const READ_PIECE: u32 = 64;
+
+/// A Q_Key with this bit stands for the queue pair's own.
+const OWN_QKEY: u32 = 1 << 31;
+
+/// The position of the requester in the send queue and in the sequence space.
+#[derive(Default)]
+pub(crate) struct Requester {
+    /// The request that is being sent, counted from the oldest that has not completed.
+    wqe_index: usize,
+    /// The first PSN of that request.
+    wqe_psn: Psn,
+    /// The PSN of the next packet.
+    next: Psn,
+    /// The first PSN that has never been sent.
+    frontier: Psn,
+    /// How many requests have passed [`begin_send`](crate::Queues::begin_send).
+    begun: usize,
+    /// The request that failed. It completes when it has become the oldest; none after it is sent.
+    failed: Option<(usize, Status)>,
+    /// The request packets before `next` that await a response of their own.
+    awaited: u8,
+    /// The packets sent since the last that asked for an acknowledgement.
+    unasked: u32,
+    pub(crate) batches: BatchTrial,
+}
+
+impl Requester {
+    pub(crate) fn starting_at(psn: Psn) -> Self {
+        Self {
+            wqe_psn: psn,
+            next: psn,
+            frontier: psn,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn next(&self) -> Psn {
+        self.next
+    }
+
+    #[inline]
+    pub(crate) fn frontier(&self) -> Psn {
+        self.frontier
+    }
+
+    /// Whether every request that was begun has completed.
+    #[inline]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.begun == 0
+    }
+
+    /// The status of the oldest request, if that is the one that failed.
+    #[inline]
+    pub(crate) fn oldest_failure(&self) -> Option<Status> {
+        self.failed
+            .and_then(|(index, status)| (index == 0).then_some(status))
+    }
+
+    /// Continues at `psn`, within the oldest request, which starts at `oldest`.
+    #[inline]
+    pub(crate) fn seek(&mut self, oldest: Psn, psn: Psn) {
+        self.wqe_index = 0;
+        self.wqe_psn = oldest;
+        self.next = psn;
+        self.awaited = 0;
+    }
+
+    /// Takes back the packets from `psn` on, which never left. The oldest request starts at
+    /// `oldest`.
+    pub(crate) fn withdraw<H: Host>(&mut self, cx: &mut Context<'_, H>, oldest: Psn, psn: Psn) {
+        let mtu = cx.attributes.mtu;
+        while self.next != psn && self.next != oldest {
+            let sent = self.next.since(self.wqe_psn);
+            if sent == 0 {
+                self.wqe_index = self.wqe_index.saturating_sub(1);
+            }
+            let Some(Ok(request)) = cx.host.send_request(self.wqe_index) else {
+                return;
+            };
+            if sent == 0 {
+                self.wqe_psn = self.next.before(request.packets(mtu));
+                continue;
+            }
+            let mut packets = sent.min(self.next.since(psn));
+            if request.awaits_response() {
+                packets = packets.min((sent.wrapping_sub(1) % READ_PIECE).wrapping_add(1));
+                self.answered();
+            }
+            self.next = self.next.before(packets);
+        }
+    }
+
+    /// The oldest request has completed, and every index moves down.
+    #[inline]
+    pub(crate) fn oldest_completed(&mut self) {
+        self.wqe_index = self.wqe_index.saturating_sub(1);
+        self.begun = self.begun.saturating_sub(1);
+        self.failed = self
+            .failed
+            .and_then(|(index, status)| Some((index.checked_sub(1)?, status)));
+    }
+
+    /// A request packet has had its whole response.
+    #[inline]
+    pub(crate) fn answered(&mut self) {
+        self.awaited = self.awaited.saturating_sub(1);
+    }
+
+    /// Sends until the queue, the window or the sink stops it.
+    pub(crate) fn transmit<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        completer: &mut Completer,
+        sink: &mut impl Sink<H>,
+    ) -> Result<(), SendError> {
+        while let Some(request) = self.current(cx) {
+            let packets = request.packets(cx.attributes.mtu);
+            if self.next.since(self.wqe_psn) >= packets {
+                self.wqe_index = self.wqe_index.wrapping_add(1);
+                self.wqe_psn = self.next;
+                continue;
+            }
+            let Some(count) = self.allowance(cx, &request, completer, sink.stride()) else {
+                break;
+            };
+            match self.send(cx, &request, count, completer, sink) {
+                Ok(()) => {}
+                Err(SendError::Fault(Fault::Denied)) => self.fail(Status::LocalProtection),
+                Err(SendError::BadAddress) => self.fail(Status::LocalOperation),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, status: Status) {
+        self.failed = Some((self.wqe_index, status));
+    }
+
+    /// The request at `wqe_index`, begun if it is new, or `None` if there is none to go on with.
+    #[inline]
+    fn current<H: Host>(&mut self, cx: &mut Context<'_, H>) -> Option<SendRequest> {
+        let is_new = self.wqe_index >= self.begun;
+        let has_failed = self.failed.is_some_and(|(at, _)| self.wqe_index >= at);
+        if has_failed || is_new && cx.state != State::Rts {
+            return None;
+        }
+
+        let mut request = cx.host.send_request(self.wqe_index)?;
+        if let Ok(parsed) = request {
+            if self.must_wait(&parsed) {
+                return None;
+            }
+            if is_new {
+                request = self.begin(cx, parsed);
+            }
+        }
+        request.map_err(|status| self.fail(status)).ok()
+    }
+
+    #[inline]
+    fn must_wait(&self, request: &SendRequest) -> bool {
+        match request.operation {
+            Operation::Revoke => self.wqe_index > 0,
+            _ => request.fence && self.awaited > 0 && self.next == self.wqe_psn,
+        }
+    }
+
+    #[inline]
+    fn begin<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        request: SendRequest,
+    ) -> Result<SendRequest, Status> {
+        if !request.suits(cx.identity.service)
+            || request.awaits_response() && cx.attributes.max_rd_atomic == 0
+        {
+            return Err(Status::LocalOperation);
+        }
+        let is_atomic = matches!(request.operation, Operation::Atomic { .. });
+        if request.length > MAX_MESSAGE || is_atomic && request.length < 8 {
+            return Err(Status::LocalLength);
+        }
+        cx.host.begin_send(self.wqe_index)?;
+        self.begun = self.begun.wrapping_add(1);
+        Ok(request)
+    }
+
+    /// How many PSNs the next packet may take, or `None` if it must wait for an answer.
+    #[inline]
+    fn allowance<H>(
+        &self,
+        cx: &Context<'_, H>,
+        request: &SendRequest,
+        completer: &Completer,
+        stride: u32,
+    ) -> Option<u32> {
+        let sent = self.next.since(self.wqe_psn);
+        let remaining = request.packets(cx.attributes.mtu).saturating_sub(sent);
+        let room = completer.room(self.next);
+        if !request.awaits_response() {
+            return (room > 0).then_some(remaining.min(room).min(stride));
+        }
+        let piece = remaining.min(READ_PIECE.wrapping_sub(sent % READ_PIECE));
+        let fits = piece <= room || self.next == completer.unacknowledged();
+        (fits && self.awaited < cx.attributes.max_rd_atomic).then_some(piece)
+    }
+
+    /// Sends the packet that takes the next `count` PSNs.
+    #[inline]
+    fn send<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        request: &SendRequest,
+        count: u32,
+        completer: &mut Completer,
+        sink: &mut impl Sink<H>,
+    ) -> Result<(), SendError> {
+        let is_repeat = self.next != self.frontier;
+        let room = completer.room(self.next).saturating_sub(count);
+        let unasked = self.unasked.saturating_add(count);
+
+        let mut packet = self.packet(cx, request, count);
+        packet.header.ack_request = cx.identity.service == Service::Rc
+            && (packet.following == 0 || room == 0 || unasked >= completer.ack_interval());
+        packet.following = packet.following.min(room);
+        packet.alone = is_repeat || !self.batches.allows_batches(cx.now);
+
+        // IBTA has a datagram above the MTU complete as if it had been sent.
+        if cx.identity.service != Service::Ud || request.length <= cx.attributes.mtu.bytes() {
+            self.batches.sent(self.next, sink.send(cx.host, &packet)?);
+        }
+
+        self.unasked = if packet.header.ack_request {
+            0
+        } else {
+            unasked
+        };
+        if request.awaits_response() {
+            self.awaited = self.awaited.saturating_add(1);
+        }
+        let is_timed = packet.header.ack_request && !is_repeat;
+        completer.sent(cx, is_timed.then_some(self.next));
+        self.next = self.next.after(count);
+        if self.frontier.precedes(self.next) {
+            self.frontier = self.next;
+        }
+        Ok(())
+    }
+
+    /// The part of `request` that takes the next `count` PSNs.
+    #[inline]
+    fn packet<H>(&self, cx: &Context<'_, H>, request: &SendRequest, count: u32) -> Outgoing {
+        let mtu = cx.attributes.mtu;
+        let sent = self.next.since(self.wqe_psn);
+        let following = (request.packets(mtu).saturating_sub(sent)).saturating_sub(count);
+        let position = Position::new(sent == 0, following == 0);
+        let offset = mtu.bytes_in(sent);
+        let length = (request.length.saturating_sub(offset)).min(mtu.bytes_in(count));
+        let range = |rkey, iova, length| Reth { iova, rkey, length };
+
+        let mut destination = cx.attributes.peer;
+        let mut consumes_receive = position.last;
+        let body = match request.operation {
+            Operation::Send(trailer) => Request::Send {
+                position,
+                trailer: if position.last {
+                    trailer
+                } else {
+                    Trailer::None
+                },
+            },
+            Operation::Datagram {
+                qpn,
+                qkey,
+                immediate,
+            } => {
+                destination = qpn;
+                Request::Datagram {
+                    qkey: if qkey & OWN_QKEY == 0 {
+                        qkey
+                    } else {
+                        cx.qkey()
+                    },
+                    source: cx.identity.qpn,
+                    immediate,
+                }
+            }
+            Operation::Write {
+                rkey,
+                iova,
+                immediate,
+            } => {
+                consumes_receive &= immediate.is_some();
+                Request::Write {
+                    target: position.first.then_some(range(rkey, iova, request.length)),
+                    last: position.last,
+                    immediate: immediate.filter(|_| position.last),
+                }
+            }
+            Operation::Read { rkey, iova } => {
+                Request::Read(range(rkey, iova.after(offset), length))
+            }
+            Operation::Atomic { rkey, iova, atomic } => Request::Atomic { rkey, iova, atomic },
+            Operation::AtomicWrite { rkey, iova, value } => Request::AtomicWrite {
+                target: range(rkey, iova, 8),
+                value,
+            },
+            Operation::Flush { rkey, iova, flush } => Request::Flush {
+                range: range(rkey, iova, request.length),
+                flush,
+            },
+            // These take no PSN and never get here; an empty READ would harm nothing.
+            Operation::Grant | Operation::Revoke => Request::Read(Reth::default()),
+        };
+
+        let has_payload = !request.awaits_response();
+        let index = self.wqe_index;
+        Outgoing {
+            header: Header {
+                service: cx.identity.service,
+                destination,
+                psn: self.next,
+                solicited: request.solicited && has_payload && consumes_receive,
+                ack_request: false,
+                body: Body::Request(body),
+            },
+            source: has_payload.then_some(Buffer::Send { index, offset }),
+            length: if has_payload { length } else { 0 },
+            following: if has_payload { following } else { 0 },
+            alone: false,
+        }
+    }
+}

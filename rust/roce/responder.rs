@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The responder: executes the peer's requests, each once and in order.
+//!
+//! Receiving a packet sends nothing. It leaves answers owed, and [`Responder::transmit`] pays them,
+//! so a batch of requests costs one acknowledgement and a full qdisc loses none.
+
+mod execute;
+mod replies;
+
+pub use self::replies::Reply;
+
+use self::execute::{Message, Refusal};
+use self::replies::Replies;
+use crate::failure::Failure;
+use crate::transport::Context;
+use crate::wire::{Header, Nak, Request, Response, Service};
+use crate::{
+    Counter, Discard, Fault, Host, Payload, Psn, Queues, Receives, Rejected, SendError, Sink,
+    Status,
+};
+
+#[derive(Default)]
+pub(crate) struct Responder {
+    /// The PSN of the next request.
+    expected: Psn,
+    /// How many messages have been executed.
+    msn: u32,
+    /// The message that has begun and not ended.
+    message: Option<Message>,
+    /// The capacity of the receive that we hold.
+    receive: Option<u32>,
+    /// The last SEND or WRITE packet that was executed. An ACK names this and no later PSN, as the
+    /// C driver takes the ACK of a READ for its data.
+    acknowledged: Psn,
+    ack_owed: bool,
+    /// A NAK for `expected` that has not been sent.
+    nak_owed: Option<Nak>,
+    /// `expected` has had its NAK, and what follows it is dropped in silence.
+    refusing: bool,
+    /// What will end the queue pair, and at which PSN, once the earlier answers have left.
+    failure: Option<(Psn, Failure)>,
+    replies: Replies,
+}
+
+impl Responder {
+    pub(crate) fn starting_at(psn: Psn) -> Self {
+        Self {
+            expected: psn,
+            acknowledged: psn.before(1),
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub(crate) fn expected(&self) -> Psn {
+        self.expected
+    }
+
+    /// Takes a packet from a requester.
+    #[inline]
+    pub(crate) fn receive<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        header: &Header,
+        request: Request,
+        payload: &mut impl Payload<H>,
+    ) -> Result<(), Rejected> {
+        if self.failure.is_some() {
+            return Err(Discard::WrongState.into());
+        }
+        let reliable = cx.identity.service == Service::Rc;
+        if !reliable {
+            self.resynchronise(header.psn, request);
+        } else if header.psn.precedes(self.expected) {
+            return self.repeat(cx, header.psn, request);
+        } else if header.psn != self.expected {
+            if !self.refusing {
+                cx.host.count(Counter::OutOfSequenceRequest);
+                self.refuse(Nak::Sequence);
+            }
+            return Ok(());
+        }
+
+        match self.execute(cx, header, request, payload) {
+            Ok(packets) => {
+                self.expected = self.expected.after(packets);
+                self.nak_owed = None;
+                self.refusing = false;
+                Ok(())
+            }
+            Err(Refusal::Rejected(rejected)) => Err(rejected),
+            Err(Refusal::NoReceive) if reliable => {
+                cx.host.count(Counter::RnrNakSent);
+                self.refuse(Nak::ReceiverNotReady(cx.attributes.min_rnr_timer));
+                Ok(())
+            }
+            Err(Refusal::NoReceive) => self.abandon_message(Discard::NoReceive),
+            Err(Refusal::Invalid(_)) if !reliable => self.abandon_message(Discard::BrokenMessage),
+            Err(Refusal::Invalid(failure) | Refusal::BadReceive(failure)) => {
+                self.failure = Some((header.psn, failure));
+                Ok(())
+            }
+        }
+    }
+
+    /// Without retransmission a gap costs the message that it is in, and no other.
+    #[inline]
+    fn resynchronise(&mut self, psn: Psn, request: Request) {
+        if psn != self.expected || execute::begins_message(request) {
+            self.message = None;
+        }
+        self.expected = psn;
+    }
+
+    fn abandon_message(&mut self, reason: Discard) -> Result<(), Rejected> {
+        self.message = None;
+        Err(reason.into())
+    }
+
+    fn refuse(&mut self, nak: Nak) {
+        self.nak_owed = Some(nak);
+        self.refusing = true;
+    }
+
+    /// A request that was executed before is answered again, and not executed.
+    fn repeat<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        psn: Psn,
+        request: Request,
+    ) -> Result<(), Rejected> {
+        cx.host.count(Counter::DuplicateRequest);
+        if let Request::Send { .. } | Request::Write { .. } = request {
+            self.ack_owed = true;
+            return Ok(());
+        }
+        Ok(self.replies.owe_again(cx, psn, request)?)
+    }
+
+    /// Sends the answers that are owed, in the order of their PSNs.
+    #[inline]
+    pub(crate) fn transmit<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        sink: &mut impl Sink<H>,
+    ) -> Result<(), SendError> {
+        match self.replies.transmit(cx, sink) {
+            // The key was invalidated after the READ was accepted.
+            Err((psn, SendError::Fault(Fault::Denied))) => {
+                self.failure = Some((psn, Failure::ACCESS_VIOLATION));
+                self.replies.cancel();
+            }
+            result => result.map_err(|(_, error)| error)?,
+        }
+
+        let msn = self.msn;
+        let (psn, response) = match (self.failure, self.nak_owed) {
+            (Some((psn, Failure { nak, .. })), _) => (psn, Response::Nak { msn, nak }),
+            (None, Some(nak)) => (self.expected, Response::Nak { msn, nak }),
+            (None, None) if self.ack_owed => (self.acknowledged, Response::Ack { msn }),
+            (None, None) => return Ok(()),
+        };
+        if cx.identity.service == Service::Rc {
+            sink.send(cx.host, &cx.response(psn, response))?;
+        }
+        self.nak_owed = None;
+        self.ack_owed = false;
+        Ok(())
+    }
+
+    /// The way out refused the answers from `psn` on.
+    pub(crate) fn congested<H: Host>(&mut self, cx: &mut Context<'_, H>, psn: Psn) {
+        self.replies.withdraw(cx, psn);
+        // A NAK is not owed again: the next packet out of sequence earns another.
+        self.ack_owed = true;
+        self.refusing = self.nak_owed.is_some();
+    }
+
+    /// Reports the failure that ends the queue pair, if there is one.
+    #[inline]
+    pub(crate) fn report_failure(&mut self, host: &mut impl Host) -> bool {
+        let Some((_, failure)) = self.failure.take() else {
+            return false;
+        };
+        match self.receive.take() {
+            Some(_) => host.complete_receive(Err(failure.status)),
+            None => host.raise(failure.event),
+        }
+        true
+    }
+
+    /// Flushes one receive, and tells whether there was one.
+    pub(crate) fn flush_one(&mut self, queues: &mut impl Queues, receives: Receives) -> bool {
+        let found = self.receive.take().is_some()
+            || receives != Receives::Shared && queues.take_receive().is_some();
+        if found {
+            queues.complete_receive(Err(Status::Flushed));
+        }
+        found
+    }
+}

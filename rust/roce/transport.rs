@@ -1,0 +1,369 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One queue pair: its state, and the three roles that act in it.
+
+use crate::completer::{Completer, Stop};
+use crate::requester::Requester;
+use crate::responder::Responder;
+use crate::units::{MICROSECOND, MILLISECOND};
+use crate::wire::{Body, Header, Response, Service};
+use crate::{
+    Attributes, Counter, Discard, Event, Host, Identity, Nanos, Outgoing, Payload, Psn, Qpn,
+    Receives, Rejected, SendError, Sink, State, Status,
+};
+
+/// The Q_Key of QP1.
+const GSI_QKEY: u32 = 0x8001_0000;
+
+/// How many requests of each queue one call flushes.
+const FLUSH_BUDGET: usize = 256;
+/// How often a queue pair in error looks for receives that were posted without notice.
+const FLUSH_INTERVAL: Nanos = 500 * MILLISECOND;
+
+/// The wait after the way out was full. It doubles, up to the second value, while that lasts.
+const MIN_CONGESTION_WAIT: Nanos = 100 * MICROSECOND;
+const MAX_CONGESTION_WAIT: Nanos = 4 * MILLISECOND;
+
+/// What each role sees of its queue pair during one call.
+pub(crate) struct Context<'a, H> {
+    pub(crate) now: Nanos,
+    pub(crate) state: State,
+    pub(crate) identity: &'a Identity,
+    pub(crate) attributes: &'a Attributes,
+    pub(crate) host: &'a mut H,
+}
+
+impl<H> Context<'_, H> {
+    #[inline]
+    pub(crate) fn qkey(&self) -> u32 {
+        match self.identity.qpn {
+            Qpn::GSI => GSI_QKEY,
+            _ => self.attributes.qkey,
+        }
+    }
+
+    /// Whether a payload of `length` suits the path MTU: only the `last` of a message is not full.
+    #[inline]
+    pub(crate) fn is_well_sized<P: Payload<H>>(&self, length: u32, last: bool) -> bool {
+        let mtu = self.attributes.mtu;
+        let packets = mtu.packets(length);
+        (packets == 1 || P::MAY_EXCEED_MTU) && (last || length == mtu.bytes_in(packets))
+    }
+
+    /// A response without a payload.
+    #[inline]
+    pub(crate) fn response(&self, psn: Psn, response: Response) -> Outgoing {
+        Outgoing {
+            header: Header {
+                service: Service::Rc,
+                destination: self.attributes.peer,
+                psn,
+                solicited: false,
+                ack_request: false,
+                body: Body::Response(response),
+            },
+            source: None,
+            length: 0,
+            following: 0,
+            alone: true,
+        }
+    }
+}
+
+/// Whether [`Transport::transmit`] did all that it could.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Progress {
+    /// Nothing is left but to wait: for a packet, a request, pages or the deadline.
+    Done,
+    /// A budget ran out: call it again soon.
+    More,
+}
+
+/// The protocol state of one queue pair.
+pub struct Transport {
+    /// May be changed as the verbs allow: the MTU only while nothing is outstanding.
+    pub attributes: Attributes,
+    identity: Identity,
+    state: State,
+    requester: Requester,
+    completer: Completer,
+    responder: Responder,
+    /// The event that the present state has yet to raise.
+    pending_event: Option<Event>,
+    /// When to try the sink again after congestion or, in error, to look for receives.
+    resume: Option<Nanos>,
+    congestion_wait: Nanos,
+}
+
+/// Borrows the fields of a [`Transport`] that its roles share, and leaves the roles free.
+macro_rules! context {
+    ($transport:ident, $now:ident, $host:ident) => {
+        &mut Context {
+            now: $now,
+            state: $transport.state,
+            identity: &$transport.identity,
+            attributes: &$transport.attributes,
+            host: $host,
+        }
+    };
+}
+
+impl Transport {
+    /// A queue pair in the reset state.
+    pub fn new(identity: Identity) -> Self {
+        Self {
+            attributes: Attributes::default(),
+            identity,
+            state: State::Reset,
+            requester: Requester::default(),
+            completer: Completer::default(),
+            responder: Responder::default(),
+            pending_event: None,
+            resume: None,
+            congestion_wait: 0,
+        }
+    }
+
+    /// The present state.
+    #[inline]
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// Whether the send queue is to be drained and has not been yet.
+    pub fn is_draining(&self) -> bool {
+        self.state == State::Sqd && !self.requester.is_idle()
+    }
+
+    /// The PSN of the next new request to send.
+    pub fn send_psn(&self) -> Psn {
+        self.requester.frontier()
+    }
+
+    /// The PSN of the next request to receive.
+    pub fn receive_psn(&self) -> Psn {
+        self.responder.expected()
+    }
+
+    /// Sets the first PSN to send, before the queue pair becomes ready to send.
+    pub fn set_send_psn(&mut self, psn: Psn) {
+        self.requester = Requester::starting_at(psn);
+        self.completer = Completer::starting_at(psn);
+    }
+
+    /// Sets the first PSN to receive, before the queue pair becomes ready to receive.
+    pub fn set_receive_psn(&mut self, psn: Psn) {
+        self.responder = Responder::starting_at(psn);
+    }
+
+    /// Moves to `state`, by a transition that the verbs allow. What follows from it happens in the
+    /// next [`transmit`](Self::transmit). On a reset the host empties its queues and its replies.
+    pub fn set_state(&mut self, state: State) {
+        if state == self.state {
+            return;
+        }
+        self.state = state;
+        self.pending_event = None;
+        match state {
+            State::Reset => *self = Self::new(self.identity),
+            State::Rtr if self.identity.service != Service::Ud => {
+                self.pending_event = Some(Event::Established);
+            }
+            State::Sqe => self.set_send_psn(self.send_psn()),
+            State::Error => {
+                self.set_send_psn(self.send_psn());
+                self.resume = None;
+                let shared = self.identity.receives == Receives::Shared;
+                self.pending_event = shared.then_some(Event::LastReceive);
+            }
+            _ => {}
+        }
+    }
+
+    /// Asks for [`Event::Drained`] at the end of the present drain.
+    pub fn notify_when_drained(&mut self) {
+        if self.state == State::Sqd {
+            self.pending_event = Some(Event::Drained);
+        }
+    }
+
+    /// When to call [`transmit`](Self::transmit) if nothing else has happened by then.
+    #[inline]
+    pub fn deadline(&self) -> Option<Nanos> {
+        match (self.resume, self.completer.deadline()) {
+            (Some(resume), Some(retry)) => Some(resume.min(retry)),
+            (resume, retry) => resume.or(retry),
+        }
+    }
+
+    /// Takes a packet that comes from the right address. Call [`transmit`](Self::transmit) after
+    /// the last of a batch, to send the answers.
+    #[inline]
+    pub fn receive<H: Host>(
+        &mut self,
+        now: Nanos,
+        host: &mut H,
+        header: &Header,
+        payload: &mut impl Payload<H>,
+    ) -> Result<(), Rejected> {
+        if header.service != self.identity.service {
+            return Err(Discard::WrongService.into());
+        }
+        if !self.state.receives() {
+            return Err(Discard::WrongState.into());
+        }
+        if self.state == State::Rtr {
+            self.raise_pending(host);
+        }
+
+        let cx = context!(self, now, host);
+        match header.body {
+            Body::Request(request) => self.responder.receive(cx, header, request, payload),
+            Body::Response(response) => {
+                cx.host.count(Counter::ResponseReceived);
+                let requester = &mut self.requester;
+                match (self.completer).receive(cx, requester, header.psn, response, payload) {
+                    Ok(()) => {}
+                    Err(Stop::Rejected(rejected)) => return Err(rejected),
+                    Err(Stop::Failed(status)) => self.fail_oldest(host, status),
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Acts on the timers, sends what is owed and what is posted, and flushes what is in error.
+    pub fn transmit<H: Host>(
+        &mut self,
+        now: Nanos,
+        host: &mut H,
+        sink: &mut impl Sink<H>,
+    ) -> Progress {
+        let cx = context!(self, now, host);
+        if let Err(status) = self.completer.expire(cx, &mut self.requester) {
+            self.fail_oldest(host, status);
+        }
+
+        let mut more = false;
+        self.resume = self.resume.filter(|&resume| now < resume);
+        if self.state.receives() && self.resume.is_none() {
+            more |= self.respond(now, host, sink);
+        }
+        if matches!(self.state, State::Rts | State::Sqd) {
+            more |= self.request(now, host, sink);
+        }
+        if self.resume.is_none() {
+            self.congestion_wait = 0;
+        }
+
+        match self.state {
+            State::Sqd if self.requester.is_idle() => self.raise_pending(host),
+            State::Sqe | State::Error => more |= self.flush(now, host),
+            _ => {}
+        }
+        if more {
+            Progress::More
+        } else {
+            Progress::Done
+        }
+    }
+
+    /// Runs the responder, and tells whether it has more to send.
+    #[inline]
+    fn respond<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> bool {
+        let cx = context!(self, now, host);
+        let result = self.responder.transmit(cx, sink);
+        let result = sink.flush().map_err(SendError::Congested).and(result);
+        match result {
+            Err(SendError::Yield) => return true,
+            Err(SendError::Fault(_)) => return false,
+            Err(SendError::Congested(psn)) => {
+                self.responder.congested(cx, psn);
+                self.wait_out_congestion(now);
+            }
+            _ => {}
+        }
+        if self.responder.report_failure(host) {
+            self.set_state(State::Error);
+        }
+        false
+    }
+
+    /// Runs the requester, and tells whether it has more to send.
+    #[inline]
+    fn request<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> bool {
+        let cx = context!(self, now, host);
+        let mut result = Ok(());
+        if self.resume.is_none() && !self.completer.is_paused() {
+            result = self.requester.transmit(cx, &mut self.completer, sink);
+            result = sink.flush().map_err(SendError::Congested).and(result);
+        }
+        if let Err(SendError::Congested(psn)) = result {
+            self.completer.congested(cx, &mut self.requester, psn);
+        }
+
+        // What has left is as good as acknowledged on an unreliable queue pair. Local operations
+        // complete here on any.
+        let finished = match self.identity.service {
+            Service::Rc => self.completer.unacknowledged(),
+            Service::Uc | Service::Ud => self.requester.next(),
+        };
+        let unblocked = self.completer.confirm(cx, &mut self.requester, finished);
+
+        if let Some(status) = self.requester.oldest_failure() {
+            self.fail_oldest(host, status);
+        }
+        match result {
+            Ok(()) => unblocked && host.send_request(0).is_some(),
+            Err(SendError::Congested(_)) => {
+                self.wait_out_congestion(now);
+                false
+            }
+            Err(error) => error == SendError::Yield,
+        }
+    }
+
+    fn wait_out_congestion(&mut self, now: Nanos) {
+        let wait = self.congestion_wait.saturating_mul(2);
+        self.congestion_wait = wait.clamp(MIN_CONGESTION_WAIT, MAX_CONGESTION_WAIT);
+        self.resume = Some(now.saturating_add(self.congestion_wait));
+    }
+
+    /// Completes the oldest request with `status`, and stops the send queue behind it.
+    fn fail_oldest(&mut self, host: &mut impl Host, status: Status) {
+        host.complete_send(Err(status));
+        self.set_state(match self.identity.service {
+            Service::Rc => State::Error,
+            Service::Uc | Service::Ud => State::Sqe,
+        });
+    }
+
+    /// Flushes the queues that are in error, and tells whether the budget ran out first.
+    fn flush(&mut self, now: Nanos, host: &mut impl Host) -> bool {
+        let sends_left = (0..FLUSH_BUDGET).all(|_| {
+            let posted = host.send_request(0).is_some();
+            if posted {
+                host.complete_send(Err(Status::Flushed));
+            }
+            posted
+        });
+        if self.state != State::Error {
+            return sends_left;
+        }
+
+        let receives = self.identity.receives;
+        let receives_left = (0..FLUSH_BUDGET).all(|_| self.responder.flush_one(host, receives));
+        self.raise_pending(host);
+        if receives == Receives::Silent && self.resume.is_none() {
+            self.resume = Some(now.saturating_add(FLUSH_INTERVAL));
+        }
+        sends_left || receives_left
+    }
+
+    fn raise_pending(&mut self, host: &mut impl Host) {
+        if let Some(event) = self.pending_event.take() {
+            host.raise(event);
+        }
+    }
+}
