@@ -20,6 +20,9 @@ rdma_rxe_kunit-y := kunit/rdma_rxe_kunit.o $(library-objects)
 endif
 endif
 
+# Kbuild's rustc command breaks on an object that belongs to two modules.
+$(addprefix $(obj)/,$(library-objects)): private modname-multi := rdma_rxe
+
 CFLAGS_include/kext.o := -DRDMA_RXE_VERSION='"$(RDMA_RXE_VERSION)"'
 
 # A panic is a BUG(), and most of this code runs in softirq context.
@@ -47,5 +50,16 @@ $(eval $(call uses,kunit/rdma_rxe_kunit.o,sys kext net rdma roce))
 
 # Kbuild does not track `env!`, through which the version reaches Rust.
 $(obj)/rust/rxe/rxe.o: $(src)/Kbuild
+
+# Whether a panic path is left depends on the compiler and the configuration, so
+# this only warns. The project's own checks run the same script and fail.
+quiet_cmd_check_symbols = CHECK   $<
+      cmd_check_symbols = NM=$(NM) $(CONFIG_SHELL) $(src)/scripts/check-symbols $< || \
+	echo "warning: rdma_rxe.ko may be able to panic as built for this kernel" >&2; touch $@
+
+always-m += rdma_rxe.checked
+$(obj)/rdma_rxe.checked: $(obj)/rdma_rxe.o $(src)/scripts/check-symbols \
+		$(src)/scripts/allowed-symbols.txt FORCE
+	$(call if_changed,check_symbols)
 
 include $(src)/rust/sys/bindings.mk
