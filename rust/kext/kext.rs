@@ -30,7 +30,7 @@ pub use table::{Entry, Reservation, Table};
 pub use timer::{now, Timer, TimerHandler};
 pub use work::{BhWork, BhWorkHandler, Work, WorkHandler};
 
-/// Feeds `bytes` to a CRC-32 with the IEEE 802.3 polynomial. Inverts neither `state` nor the result.
+/// Feeds `bytes` to the IEEE 802.3 CRC-32. Inverts neither `state` nor the result.
 #[inline]
 pub fn crc32_le(state: u32, bytes: &[u8]) -> u32 {
     // SAFETY: The pointer and the length are those of a slice.
