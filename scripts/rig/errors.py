@@ -5,6 +5,10 @@
 class RigError(Exception):
     """The base of the rig's errors."""
 
+    def report(self) -> str:
+        """The message, with the notes that were added on the way up."""
+        return "\n".join([str(self), *getattr(self, "__notes__", [])])
+
 
 class KernelError(RigError):
     """A guest died, or its kernel reported a warning, an oops or a stall."""

@@ -51,7 +51,7 @@ class Channel:
 
     def __init__(self, connection: socket.socket, check: Callable[[], None]) -> None:
         self._connection = connection
-        self._check = check
+        self.check = check
         self._sending = threading.Lock()
         self._changed = threading.Condition()
         self._numbers = itertools.count()
@@ -75,7 +75,7 @@ class Channel:
         while True:
             with self._changed:
                 met = self._changed.wait_for(condition, 0.1)
-            self._check()
+            self.check()
             if met or (timeout is not None and time.monotonic() - start > timeout):
                 return bool(met)
 
@@ -109,7 +109,7 @@ class Process:
         self._channel = channel
         self._stdout, self._stderr = bytearray(), bytearray()
         self._sinks = sinks or (self._stdout.extend, self._stderr.extend)
-        self._input_taken = False
+        self._input_taken = threading.Event()
         self._number = channel.register(self)
         request = {"argv": argv, "cwd": cwd, "env": env, "terminal": terminal}
         channel.send(Kind.START, self._number, json.dumps(request).encode())
@@ -159,10 +159,15 @@ class Process:
 
     def write(self, data: bytes, timeout: float | None = TIMEOUT) -> None:
         """Writes one or more bytes to standard input."""
-        self._input_taken = False
-        self._channel.send(Kind.INPUT, self._number, data)
-        if not self._channel.wait(lambda: self._input_taken or self._ended(), timeout):
+        if not self.feed(data, timeout):
+            self._channel.check()
             raise CommandTimeout(self._describe("does not read its input"))
+
+    def feed(self, data: bytes, timeout: float | None = None) -> bool:
+        """`write` for a second thread: says whether it was in time, and raises nothing."""
+        self._input_taken.clear()
+        self._channel.send(Kind.INPUT, self._number, data)
+        return self._ended() or self._input_taken.wait(timeout)
 
     def close_input(self) -> None:
         """Closes standard input."""
@@ -185,8 +190,8 @@ class Process:
         """Takes a message from the channel."""
         if kind is Kind.EXIT:
             self.status = int(body)
-        elif kind is Kind.INPUT_TAKEN:
-            self._input_taken = True
+        if kind in (Kind.EXIT, Kind.INPUT_TAKEN):
+            self._input_taken.set()
         else:
             self._sinks[kind is Kind.STDERR](body)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import paths
-from .errors import CommandTimeout
+from .errors import CommandError, CommandTimeout
 from .process import TIMEOUT, Channel, Command, Process, Result, Sink, argv_of
 
 _ENVIRONMENT = {
@@ -75,10 +75,14 @@ class Shell:
         """A text file, without the white space around it."""
         return self.run(["cat", path]).stdout.strip()
 
-    def wait_until(self, command: Command, timeout: float = TIMEOUT) -> Result:
-        """Repeats a command until it succeeds."""
+    def wait_until(
+        self, command: Command, timeout: float = TIMEOUT, *, by: Process | None = None
+    ) -> Result:
+        """Repeats a command until it succeeds, or `by`, which should make it so, has ended."""
         deadline = time.monotonic() + timeout
         while (result := self.run(command, timeout=timeout, check=False)).status:
+            if by and by.status is not None:
+                raise CommandError(f"a process ended with status {by.status} before: {command}")
             if time.monotonic() > deadline:
                 raise CommandTimeout(
                     f"still failing after {timeout:g} s: {command}\n{result.output}"
@@ -86,11 +90,14 @@ class Shell:
             time.sleep(0.05)
         return result
 
-    def wait_for_tcp(self, port: int, timeout: float = TIMEOUT) -> None:
+    def wait_for_tcp(
+        self, port: int, timeout: float = TIMEOUT, *, by: Process | None = None
+    ) -> None:
         """Waits until something listens on a TCP port."""
-        listening = f":{port:04X} 0+:0000 0A"
-        self.wait_until(["grep", "-qE", listening, "/proc/net/tcp", "/proc/net/tcp6"], timeout)
+        self.wait_until(f"grep -qE ':{port:04X} 0+:0000 0A' /proc/net/tcp*", timeout, by=by)
 
-    def wait_for_cm(self, port: int, timeout: float = TIMEOUT) -> None:
+    def wait_for_cm(
+        self, port: int, timeout: float = TIMEOUT, *, by: Process | None = None
+    ) -> None:
         """Waits until something listens on an rdma_cm port."""
-        self.wait_until(f"rdma resource show cm_id | grep -q 'LISTEN.*:{port} '", timeout)
+        self.wait_until(f"rdma resource show cm_id | grep -q 'LISTEN.*:{port} '", timeout, by=by)

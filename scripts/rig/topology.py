@@ -122,7 +122,8 @@ class Link:
         """Runs a server and, once it listens on a TCP or an rdma_cm port, its client."""
         with self.server.start(server) as listener:
             try:
-                (self.server.wait_for_cm if rdma_cm else self.server.wait_for_tcp)(port, timeout)
+                wait = self.server.wait_for_cm if rdma_cm else self.server.wait_for_tcp
+                wait(port, timeout, by=listener)
                 answer = self.client.run(client, timeout=timeout)
             except RigError as error:
                 error.add_note(f"The server printed:\n{listener.stdout}{listener.stderr}")

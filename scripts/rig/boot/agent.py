@@ -14,21 +14,15 @@ from typing import IO, TYPE_CHECKING, Any
 
 # In the guest this file is a script, with no package around it.
 if TYPE_CHECKING:
-    from .wire import Kind, encode, messages
+    from .wire import Kind, encode, messages, write_all
 else:
-    from wire import Kind, encode, messages
+    from wire import Kind, encode, messages, write_all
 
 PORT = "/dev/vport0p1"
 #: No less than a pipe holds, so that one read empties it.
 CHUNK = 1 << 16
 #: How long to go on reading what the children of a finished process write.
 LINGER = 0.5
-
-
-def write_all(fd: int, data: bytes) -> None:
-    """Writes all of `data`, however the file cuts it up."""
-    while data:
-        data = data[os.write(fd, data) :]
 
 
 class Port:

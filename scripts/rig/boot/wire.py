@@ -2,6 +2,7 @@
 """The messages between the rig and the agent in a guest, over a virtio serial port."""
 
 import enum
+import os
 import struct
 from collections.abc import Iterator
 from typing import IO
@@ -22,6 +23,12 @@ class Kind(enum.IntEnum):
     STDOUT = enum.auto()
     STDERR = enum.auto()
     EXIT = enum.auto()  # the status, as a shell would print it
+
+
+def write_all(fd: int, data: bytes) -> None:
+    """Writes all of `data`, however the file cuts it up."""
+    while data:
+        data = data[os.write(fd, data) :]
 
 
 def encode(kind: Kind, number: int, body: bytes) -> bytes:

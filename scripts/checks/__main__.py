@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the linters and the tests. Whatever follows -- goes to pytest."""
+
+import argparse
+import io
+import sys
+import time
+from collections.abc import Callable
+
+from rig import RigError
+
+from . import lint, suites
+from .tally import FOLDER, Tally
+
+
+def main() -> int:
+    """Returns the exit status."""
+    words = [*sys.argv[1:], "--"]
+    split = words.index("--")
+    stages: dict[str, Callable[[Tally], None]] = {
+        "lint-scripts": lint.scripts,
+        "lint-rust": lint.rust,
+        "gates": suites.gates,
+        "host": suites.host,
+        "kunit": suites.kunit,
+        "guests": lambda tally: suites.guests(tally, words[split + 1 : -1]),
+    }
+    parser = argparse.ArgumentParser(prog="make test ARGS=", description=__doc__)
+    parser.add_argument("stages", nargs="*", choices=stages, help="the stages to run (all)")
+    chosen = parser.parse_args(words[:split]).stages or stages
+
+    # Our lines and our children's must stay in order in a log.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+
+    tally = Tally()
+    for name in chosen:
+        print(f"== {name}")
+        start = time.monotonic()
+        try:
+            stages[name](tally)
+        except RigError as error:
+            print(error.report())
+            tally.record(f"{name}: {str(error).splitlines()[0]}", False)
+        print(f"== {name} took {time.monotonic() - start:.0f} s\n")
+
+    for failure in tally.failures:
+        print(f"FAILED: {failure}")
+    print(f"{tally.passed} passed, {len(tally.failures)} failed")
+    return 1 if tally.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The test suites."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from rig import Guest, build, paths
+
+from .tally import FOLDER, Tally, run_and_keep
+
+
+def gates(tally: Tally) -> None:
+    """Sees that the module cannot panic, and that the build's checks catch planted faults."""
+    build.modules()
+    tally.check("the module imports no panic", "scripts/check-symbols", paths.MODULE)
+    status, output = run_and_keep("scripts/test-build-checks", paths.KERNEL)
+    claims = re.findall(r"^ok: (.*)", output, re.MULTILINE)
+    tally.record_run("test-build-checks", [(claim, True) for claim in claims], status)
+
+
+def host(tally: Tally) -> None:
+    """Runs the protocol crates' tests."""
+    command = ("cargo", "test", "--locked", "--workspace", "--no-fail-fast")
+    status, output = run_and_keep(*command, cwd=paths.PROJECT / "rust")
+    tests = re.findall(r"^test (.+) \.\.\. (\w+)", output, re.MULTILINE)
+    tally.record_run("cargo test", [(name, outcome == "ok") for name, outcome in tests], status)
+
+
+def kunit(tally: Tally) -> None:
+    """Loads the KUnit module in a guest. Suites can vanish silently, so counts the tests."""
+    build.modules()
+    module = paths.MODULE.with_name("rdma_rxe_kunit.ko")
+    with Guest(None, folders=[module.parent]) as guest:
+        if needed := guest.run(["modinfo", "-F", "depends", module]).stdout.strip():
+            guest.run(["modprobe", "-a", *needed.split(",")])
+        guest.run(["insmod", module], timeout=600)
+        report = guest.run("cat /sys/kernel/debug/kunit/*/results").stdout
+        print(report, end="")
+        guest.run(["rmmod", module.stem])
+
+    # A suite's line starts in the first column, and its tests' lines are indented.
+    lines = re.findall(r"^ +(ok|not ok) \d+ (.*)", report, re.MULTILINE)
+    tests = [(name, outcome == "ok" and "# SKIP" not in name) for outcome, name in lines]
+    tally.record_run("KUnit", tests, status=0)
+
+    sources = (file.read_text() for file in (paths.PROJECT / "kunit").rglob("*.rs"))
+    written = sum(len(re.findall(r"^\s*#\[test\]", text, re.MULTILINE)) for text in sources)
+    tally.record(f"KUnit: ran {len(tests)} of {written} tests", len(tests) == written)
+
+
+def guests(tally: Tally, pytest_options: Sequence[str]) -> None:
+    """Runs the guest tests."""
+    report = FOLDER / "guests.xml"
+    report.unlink(missing_ok=True)
+    command = ["python3", "-m", "pytest", "-p", "no:cacheprovider", "-ra", "--durations=10"]
+    command += [f"--junitxml={report}", *pytest_options]
+    status = subprocess.run(command, cwd=paths.PROJECT / "scripts/tests", check=False).returncode
+
+    cases = ElementTree.parse(report).iter("testcase") if report.exists() else ()
+    tests = [
+        (
+            f"{case.get('classname')}.{case.get('name')}",
+            not any(child.tag in ("failure", "error", "skipped") for child in case),
+        )
+        for case in cases
+    ]
+    tally.record_run("pytest", tests, status)
