@@ -7,7 +7,7 @@ use core::net::{IpAddr, Ipv6Addr};
 use kernel::{prelude::*, sync::rcu};
 use kext::netdev::{NamespaceId, NetDevice};
 
-/// The address of a port or of a multicast group: an IPv6 address, or an IPv4 address mapped to one.
+/// The address of a port or of a multicast group: an IPv6 or IPv4-mapped address.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gid(pub [u8; 16]);
 

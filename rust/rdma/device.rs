@@ -132,7 +132,7 @@ pub(crate) unsafe fn driver<'a, D: Driver>(device: *mut sys::ib_device) -> &'a A
 fn copy_string(buffer: &mut [c_char], text: &CStr) {
     buffer.fill(0);
     if let Some((_terminator, room)) = buffer.split_last_mut() {
-        for (to, from) in room.iter_mut().zip(text.to_bytes()) {
+        for (to, from) in room.iter_mut().zip(text.to_bytes_with_nul()) {
             *to = *from;
         }
     }

@@ -19,7 +19,7 @@ use kext::{new_bh_work, Bh, BhWork, BhWorkHandler};
 const COMPLETIONS: u32 = 0;
 const EVENTS: u32 = 1;
 
-/// Events that are waiting together are delivered in this order, which is the one they can occur in.
+/// Events that are waiting together are delivered in this order, in which they can occur.
 const ORDER: [sys::ib_event_type; 8] = [
     sys::IB_EVENT_COMM_EST,
     sys::IB_EVENT_SQ_DRAINED,

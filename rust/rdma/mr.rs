@@ -68,8 +68,8 @@ impl MrRequest<'_> {
             MrKind::User {
                 address, length, ..
             } => {
-                // SAFETY: Our devices have no DMA device. The core removes one only after its regions,
-                // whose memory `destroy` releases.
+                // SAFETY: Our devices have no DMA device. The core removes one only after its
+                // regions, whose memory `destroy` releases.
                 unsafe { Memory::user(self.device, address, length, self.access) }
             }
             MrKind::Fast { max_pages } => Memory::fast(max_pages),

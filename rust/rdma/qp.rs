@@ -133,7 +133,7 @@ pub(crate) unsafe extern "C" fn create<D: Driver>(
         let mut kernel = None;
         let owner = match udata {
             Some(udata) => QpOwner::User(udata),
-            // SAFETY: A ULP is creating the queue pair, and `KernelOwner` is dropped like `upcalls`.
+            // SAFETY: The creator is a ULP, and `KernelOwner` is dropped like `upcalls`.
             None => QpOwner::Kernel(&kernel.insert(KernelOwner(unsafe { KernelQp::new(qp) }?)).0),
         };
         // SAFETY: The core keeps these alive during the call. Every type in `QpType` has a PD.

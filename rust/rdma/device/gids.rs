@@ -66,8 +66,8 @@ impl GidTable {
     #[inline]
     pub(super) fn contains(&self, gid: Gid, ifindex: Option<u32>) -> bool {
         let gid = halves(gid);
-        let mut used = self.entries.iter().take(self.end.load(Relaxed));
-        used.any(|entry| entry.matches(gid, ifindex))
+        let used = self.entries.get(..self.end.load(Relaxed));
+        used.is_some_and(|used| used.iter().any(|entry| entry.matches(gid, ifindex)))
     }
 
     fn insert(&self, index: u16, gid: Gid, netdev: &NetDevice) {

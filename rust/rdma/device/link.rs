@@ -77,8 +77,12 @@ impl<D: Driver> Drop for Registration<D> {
 }
 
 /// A request to create a device.
+///
+/// # Invariants
+///
+/// `name` is a C string that is valid for `'a`.
 pub struct NewLink<'a, D> {
-    name: &'a CStr,
+    name: *const c_char,
     netdev: &'a NetDevice,
     module: &'static ThisModule,
     handle: DeviceHandle,
@@ -124,10 +128,7 @@ impl<'a, D: Driver> NewLink<'a, D> {
                 self.netdev.as_raw(),
                 PORT,
             ))
-            .and_then(|()| {
-                let name = self.name.as_char_ptr();
-                to_result(sys::ib_register_device(device, name, ptr::null_mut()))
-            })
+            .and_then(|()| to_result(sys::ib_register_device(device, self.name, ptr::null_mut())))
             .inspect_err(|_| sys::ib_dealloc_device(device))
         }
     }
@@ -186,9 +187,10 @@ unsafe extern "C" fn new_link<D: Driver>(
 ) -> c_int {
     // SAFETY: The registration cannot be dropped during the call, so the pointer is its own.
     let link_type = unsafe { &*REGISTERED.load(Acquire).cast::<LinkType<D>>() };
-    // SAFETY: The core passes a C string, and holds a reference to the network device.
-    let (name, netdev) = unsafe { (CStr::from_char_ptr(name), NetDevice::from_raw(netdev)) };
+    // SAFETY: The core holds a reference to the network device.
+    let netdev = unsafe { NetDevice::from_raw(netdev) };
     errno(|| {
+        // INVARIANT: The name is the core's, and the request cannot outlive this call.
         let link = NewLink {
             name,
             netdev,
