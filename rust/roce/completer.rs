@@ -90,17 +90,23 @@ impl Completer {
         }
     }
 
-    /// The way out refused the packets from `psn` on.
-    pub(crate) fn congested<H: Host>(
-        &mut self,
-        cx: &mut Context<'_, H>,
-        requester: &mut Requester,
-        psn: Psn,
-    ) {
+    /// The way out has refused some of the requester's packets.
+    pub(crate) fn congested(&mut self) {
         self.window.shrink();
         self.timer.forget_sample();
-        requester.batches.abandon();
-        requester.withdraw(cx, self.oldest, psn);
+    }
+
+    /// Starts the wait for an answer anew. While we cannot send, silence is not the peer's fault.
+    pub(crate) fn postpone<H>(&mut self, cx: &Context<'_, H>, requester: &Requester) {
+        self.timer.stop();
+        self.await_answer(cx, requester);
+    }
+
+    #[inline]
+    fn await_answer<H>(&mut self, cx: &Context<'_, H>, requester: &Requester) {
+        if self.unacknowledged != requester.frontier() {
+            self.sent(cx, None);
+        }
     }
 
     /// Takes a packet from the responder.
@@ -192,9 +198,7 @@ impl Completer {
         self.recovering = false;
         self.window.grow(packets);
         self.timer.progressed(cx.now, self.unacknowledged);
-        if self.unacknowledged != requester.frontier() {
-            self.sent(cx, None);
-        }
+        self.await_answer(cx, requester);
     }
 
     /// Takes the next part of the oldest request's own response.

@@ -82,11 +82,13 @@ impl Requester {
         self.awaited = 0;
     }
 
-    /// Takes back the packets from `psn` on, which never left. The oldest request starts at
-    /// `oldest`.
-    pub(crate) fn withdraw<H: Host>(&mut self, cx: &mut Context<'_, H>, oldest: Psn, psn: Psn) {
+    /// Takes back the packets from `psn` on, which never left.
+    fn withdraw<H: Host>(&mut self, cx: &mut Context<'_, H>, psn: Psn) {
         let mtu = cx.attributes.mtu;
-        while self.next != psn && self.next != oldest {
+        self.batches.abandon();
+        // The packet that asked for an acknowledgement may be among them.
+        self.unasked = self.unasked.max(1);
+        while self.next != psn && (self.wqe_index > 0 || self.next != self.wqe_psn) {
             let sent = self.next.since(self.wqe_psn);
             if sent == 0 {
                 self.wqe_index = self.wqe_index.saturating_sub(1);
@@ -123,8 +125,26 @@ impl Requester {
         self.awaited = self.awaited.saturating_sub(1);
     }
 
-    /// Sends until the queue, the window or the sink stops it.
+    /// Sends until the queue, the window or the sink stops it, and leaves nothing in the sink.
     pub(crate) fn transmit<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        completer: &mut Completer,
+        sink: &mut impl Sink<H>,
+    ) -> Result<(), SendError> {
+        let frontier = self.frontier;
+        let result = self.fill(cx, completer, sink);
+        let result = sink.flush().map_err(SendError::Congested).and(result);
+        if let Err(SendError::Congested(psn)) = result {
+            completer.congested();
+            self.withdraw(cx, psn);
+            self.frontier = frontier.later_of(self.next);
+        }
+        result
+    }
+
+    #[inline]
+    fn fill<H: Host>(
         &mut self,
         cx: &mut Context<'_, H>,
         completer: &mut Completer,
@@ -216,6 +236,8 @@ impl Requester {
         let remaining = request.packets(cx.attributes.mtu).saturating_sub(sent);
         let room = completer.room(self.next);
         if !request.awaits_response() {
+            // A window that has shrunk must not shut before an acknowledgement is asked for.
+            let room = room.max(self.unasked.min(1));
             return (room > 0).then_some(remaining.min(room).min(stride));
         }
         let piece = remaining.min(READ_PIECE.wrapping_sub(sent % READ_PIECE));
@@ -259,9 +281,7 @@ impl Requester {
         let is_timed = packet.header.ack_request && !is_repeat;
         completer.sent(cx, is_timed.then_some(self.next));
         self.next = self.next.after(count);
-        if self.frontier.precedes(self.next) {
-            self.frontier = self.next;
-        }
+        self.frontier = self.frontier.later_of(self.next);
         Ok(())
     }
 

@@ -16,8 +16,7 @@ use crate::failure::Failure;
 use crate::transport::Context;
 use crate::wire::{Header, Nak, Request, Response, Service};
 use crate::{
-    Counter, Discard, Fault, Host, Payload, Psn, Queues, Receives, Rejected, SendError, Sink,
-    Status,
+    Counter, Discard, Host, Payload, Psn, Queues, Receives, Rejected, SendError, Sink, Status,
 };
 
 #[derive(Default)]
@@ -138,20 +137,16 @@ impl Responder {
         Ok(self.replies.owe_again(cx, psn, request)?)
     }
 
-    /// Sends the answers that are owed, in the order of their PSNs.
+    /// Sends the answers that are owed, in the order of their PSNs, and leaves none in the sink.
     #[inline]
     pub(crate) fn transmit<H: Host>(
         &mut self,
         cx: &mut Context<'_, H>,
         sink: &mut impl Sink<H>,
     ) -> Result<(), SendError> {
-        match self.replies.transmit(cx, sink) {
-            // The key was invalidated after the READ was accepted.
-            Err((psn, SendError::Fault(Fault::Denied))) => {
-                self.failure = Some((psn, Failure::ACCESS_VIOLATION));
-                self.replies.cancel();
-            }
-            result => result.map_err(|(_, error)| error)?,
+        // The key was invalidated after the READ was accepted.
+        if let Some(denied) = self.replies.transmit(cx, sink)? {
+            self.failure = Some((denied, Failure::ACCESS_VIOLATION));
         }
 
         let msn = self.msn;
@@ -163,18 +158,16 @@ impl Responder {
         };
         if cx.identity.service == Service::Rc {
             sink.send(cx.host, &cx.response(psn, response))?;
+            sink.flush().map_err(SendError::Congested)?;
         }
         self.nak_owed = None;
         self.ack_owed = false;
         Ok(())
     }
 
-    /// The way out refused the answers from `psn` on.
-    pub(crate) fn congested<H: Host>(&mut self, cx: &mut Context<'_, H>, psn: Psn) {
-        self.replies.withdraw(cx, psn);
-        // A NAK is not owed again: the next packet out of sequence earns another.
-        self.ack_owed = true;
-        self.refusing = self.nak_owed.is_some();
+    #[inline]
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failure.is_some()
     }
 
     /// Reports the failure that ends the queue pair, if there is one.

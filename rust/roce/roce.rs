@@ -14,6 +14,7 @@
 mod attributes;
 mod batching;
 mod completer;
+mod congestion;
 mod failure;
 mod host;
 mod requester;

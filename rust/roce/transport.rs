@@ -3,9 +3,10 @@
 //! One queue pair: its state, and the three roles that act in it.
 
 use crate::completer::{Completer, Stop};
+use crate::congestion::Congestion;
 use crate::requester::Requester;
 use crate::responder::Responder;
-use crate::units::{MICROSECOND, MILLISECOND};
+use crate::units::MILLISECOND;
 use crate::wire::{Body, Header, Response, Service};
 use crate::{
     Attributes, Counter, Discard, Event, Host, Identity, Nanos, Outgoing, Payload, Psn, Qpn,
@@ -19,10 +20,6 @@ const GSI_QKEY: u32 = 0x8001_0000;
 const FLUSH_BUDGET: usize = 256;
 /// How often a queue pair in error looks for receives that were posted without notice.
 const FLUSH_INTERVAL: Nanos = 500 * MILLISECOND;
-
-/// The wait after the way out was full. It doubles, up to the second value, while that lasts.
-const MIN_CONGESTION_WAIT: Nanos = 100 * MICROSECOND;
-const MAX_CONGESTION_WAIT: Nanos = 4 * MILLISECOND;
 
 /// What each role sees of its queue pair during one call.
 pub(crate) struct Context<'a, H> {
@@ -93,7 +90,7 @@ pub struct Transport {
     pending_event: Option<Event>,
     /// When to try the sink again after congestion or, in error, to look for receives.
     resume: Option<Nanos>,
-    congestion_wait: Nanos,
+    congestion: Congestion,
 }
 
 /// Borrows the fields of a [`Transport`] that its roles share, and leaves the roles free.
@@ -121,7 +118,7 @@ impl Transport {
             responder: Responder::default(),
             pending_event: None,
             resume: None,
-            congestion_wait: 0,
+            congestion: Congestion::default(),
         }
     }
 
@@ -253,9 +250,6 @@ impl Transport {
         if matches!(self.state, State::Rts | State::Sqd) {
             more |= self.request(now, host, sink);
         }
-        if self.resume.is_none() {
-            self.congestion_wait = 0;
-        }
 
         match self.state {
             State::Sqd if self.requester.is_idle() => self.raise_pending(host),
@@ -273,19 +267,13 @@ impl Transport {
     #[inline]
     fn respond<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> bool {
         let cx = context!(self, now, host);
-        let result = self.responder.transmit(cx, sink);
-        let result = sink.flush().map_err(SendError::Congested).and(result);
-        match result {
-            Err(SendError::Yield) => return true,
-            Err(SendError::Fault(_)) => return false,
-            Err(SendError::Congested(psn)) => {
-                self.responder.congested(cx, psn);
-                self.wait_out_congestion(now);
-            }
-            _ => {}
-        }
-        if self.responder.report_failure(host) {
-            self.set_state(State::Error);
+        // An error must come to light even if its NAK can never leave.
+        let expendable = self.responder.has_failed();
+        let outlet = &mut self.congestion.outlet(sink, now, expendable);
+        match self.responder.transmit(cx, outlet) {
+            Ok(()) if self.responder.report_failure(host) => self.set_state(State::Error),
+            Err(SendError::Congested(_)) => self.wait_out_congestion(now, host),
+            result => return result == Err(SendError::Yield),
         }
         false
     }
@@ -296,11 +284,9 @@ impl Transport {
         let cx = context!(self, now, host);
         let mut result = Ok(());
         if self.resume.is_none() && !self.completer.is_paused() {
-            result = self.requester.transmit(cx, &mut self.completer, sink);
-            result = sink.flush().map_err(SendError::Congested).and(result);
-        }
-        if let Err(SendError::Congested(psn)) = result {
-            self.completer.congested(cx, &mut self.requester, psn);
+            let expendable = self.identity.service != Service::Rc;
+            let outlet = &mut self.congestion.outlet(sink, now, expendable);
+            result = self.requester.transmit(cx, &mut self.completer, outlet);
         }
 
         // What has left is as good as acknowledged on an unreliable queue pair. Local operations
@@ -317,17 +303,17 @@ impl Transport {
         match result {
             Ok(()) => unblocked && host.send_request(0).is_some(),
             Err(SendError::Congested(_)) => {
-                self.wait_out_congestion(now);
+                self.wait_out_congestion(now, host);
                 false
             }
             Err(error) => error == SendError::Yield,
         }
     }
 
-    fn wait_out_congestion(&mut self, now: Nanos) {
-        let wait = self.congestion_wait.saturating_mul(2);
-        self.congestion_wait = wait.clamp(MIN_CONGESTION_WAIT, MAX_CONGESTION_WAIT);
-        self.resume = Some(now.saturating_add(self.congestion_wait));
+    fn wait_out_congestion<H>(&mut self, now: Nanos, host: &mut H) {
+        self.resume = Some(self.congestion.refused(now));
+        let cx = context!(self, now, host);
+        self.completer.postpone(cx, &self.requester);
     }
 
     /// Completes the oldest request with `status`, and stops the send queue behind it.

@@ -50,6 +50,15 @@ impl Psn {
     pub const fn precedes(self, other: Self) -> bool {
         self.since(other) > MASK_24 / 2
     }
+
+    #[inline]
+    pub(crate) const fn later_of(self, other: Self) -> Self {
+        if self.precedes(other) {
+            other
+        } else {
+            self
+        }
+    }
 }
 
 /// A queue pair number.

@@ -89,6 +89,13 @@ impl RetryTimer {
         self.probes = 0;
     }
 
+    /// Stops waiting for an answer, but not for the end of a pause.
+    pub(super) fn stop(&mut self) {
+        if !self.is_paused() {
+            self.clock = Clock::Stopped;
+        }
+    }
+
     /// The answer to a packet that is sent twice measures nothing.
     #[inline]
     pub(super) fn forget_sample(&mut self) {

@@ -9,7 +9,7 @@
 use crate::batching::BatchTrial;
 use crate::transport::Context;
 use crate::wire::{Position, Request, Response, Reth};
-use crate::{Buffer, Discard, Host, Mtu, Outgoing, Psn, SendError, Sink};
+use crate::{Buffer, Discard, Fault, Host, Mtu, Outgoing, Psn, SendError, Sink};
 
 /// What a response says.
 #[derive(Clone, Copy, Debug, Default)]
@@ -109,6 +109,14 @@ impl Replies {
         records.get_mut(index)
     }
 
+    /// The age of the record whose request took `psn`.
+    fn find(&self, host: &mut impl Host, psn: Psn) -> Option<usize> {
+        let covers = |reply: &mut Reply| psn.since(reply.first) < reply.packets;
+        (0..host.replies().len())
+            .map(|newer| newer.wrapping_add(1))
+            .find(|&age| self.record(host, age).is_some_and(covers))
+    }
+
     #[inline]
     fn mark_owed(&mut self, reply: &mut Reply, age: usize, from: Psn) {
         reply.owed = Some(from);
@@ -158,11 +166,7 @@ impl Replies {
         psn: Psn,
         request: Request,
     ) -> Result<(), Discard> {
-        let covers = |reply: &mut Reply| psn.since(reply.first) < reply.packets;
-        let age = (0..cx.host.replies().len())
-            .map(|newer| newer.wrapping_add(1))
-            .find(|&age| self.record(cx.host, age).is_some_and(covers))
-            .ok_or(Discard::Stale)?;
+        let age = self.find(cx.host, psn).ok_or(Discard::Stale)?;
         let reply = self.record(cx.host, age).ok_or(Discard::Stale)?;
 
         let room = reply.packets.saturating_sub(psn.since(reply.first));
@@ -184,40 +188,53 @@ impl Replies {
     }
 
     /// Owes the responses from `psn` on again, because they never left.
-    pub(super) fn withdraw<H: Host>(&mut self, cx: &mut Context<'_, H>, psn: Psn) {
+    fn withdraw(&mut self, host: &mut impl Host, psn: Psn) {
         self.batches.abandon();
-        for newer in 0..cx.host.replies().len() {
-            let age = newer.wrapping_add(1);
-            let Some(reply) = self.record(cx.host, age).filter(|reply| reply.packets > 0) else {
-                return;
-            };
-            if psn.since(reply.start) < reply.content.packets(cx.attributes.mtu) {
-                return self.mark_owed(reply, age, psn);
-            }
-            if reply.start.precedes(psn) {
-                return;
-            }
-            // A repeated response leaves alone, so it was not lost with another.
-            if !reply.repeated {
-                self.mark_owed(reply, age, reply.start);
+        let Some(age) = self.find(host, psn) else {
+            return;
+        };
+        let Some(refused) = self.record(host, age) else {
+            return;
+        };
+        self.mark_owed(refused, age, psn);
+        // A repeated response leaves alone, so it is never refused with another.
+        if refused.repeated {
+            return;
+        }
+        for newer in 1..age {
+            if let Some(reply) = self.record(host, newer).filter(|reply| !reply.repeated) {
+                self.mark_owed(reply, newer, reply.start);
             }
         }
     }
 
-    /// Owes nothing more.
-    #[inline]
-    pub(super) fn cancel(&mut self) {
-        self.oldest_owed = 0;
-        self.reading = false;
-    }
-
-    /// Sends what is owed, oldest first. An error comes with the PSN that it stopped.
+    /// Sends what is owed, oldest first, and leaves nothing in the sink. If a READ's memory is
+    /// denied, owes nothing more and gives the PSN that could not be sent.
     #[inline]
     pub(super) fn transmit<H: Host>(
         &mut self,
         cx: &mut Context<'_, H>,
         sink: &mut impl Sink<H>,
-    ) -> Result<(), (Psn, SendError)> {
+    ) -> Result<Option<Psn>, SendError> {
+        if self.oldest_owed == 0 {
+            return Ok(None);
+        }
+        let result = self.fill(cx, sink);
+        let result = sink.flush().map_err(SendError::Congested).and(result);
+        match result {
+            Ok(_) => (self.oldest_owed, self.reading) = (0, false),
+            Err(SendError::Congested(psn)) => self.withdraw(cx.host, psn),
+            Err(_) => {}
+        }
+        result
+    }
+
+    #[inline]
+    fn fill<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        sink: &mut impl Sink<H>,
+    ) -> Result<Option<Psn>, SendError> {
         while let Some(newer) = self.oldest_owed.checked_sub(1) {
             let reply = self.record(cx.host, self.oldest_owed).map(|reply| *reply);
             let Some((reply, psn)) = reply.and_then(|reply| Some((reply, reply.owed?))) else {
@@ -227,13 +244,14 @@ impl Replies {
 
             let mut packet = reply.packet(cx, psn, sink.stride());
             packet.alone = reply.repeated || !self.batches.allows_batches(cx.now);
-            let sent = sink.send(cx.host, &packet).map_err(|error| (psn, error))?;
-            self.batches.sent(psn, sent);
+            match sink.send(cx.host, &packet) {
+                Err(SendError::Fault(Fault::Denied)) => return Ok(Some(psn)),
+                sent => self.batches.sent(psn, sent?),
+            }
             if let Some(reply) = self.record(cx.host, self.oldest_owed) {
                 reply.owed = (packet.following > 0).then_some(psn.after(sink.stride()));
             }
         }
-        self.reading = false;
-        Ok(())
+        Ok(None)
     }
 }
