@@ -3,7 +3,6 @@
 # The project's commands. Kbuild has the rules for the modules.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
-RXE_OUT ?= build
 
 define help
 make [KDIR=DIR]  build build/rdma_rxe.ko for that kernel tree, or for the running kernel
@@ -38,7 +37,7 @@ bench:
 	@scripts/in-root --base python3 -m bench $(ARGS)
 
 clean:
-	rm -rf build $(foreach folder,cargo checks modules programs,"$(RXE_OUT)/$(folder)")
+	rm -rf build $(foreach folder,cargo checks modules programs,"$(or $(RXE_OUT),build)/$(folder)")
 
 help:
 	@:$(info $(help))

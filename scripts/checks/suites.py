@@ -10,6 +10,8 @@ from rig import Guest, build, paths
 
 from .tally import FOLDER, Tally, run_and_keep
 
+_KUNIT = "/sys/kernel/debug/kunit"
+
 
 def gates(tally: Tally) -> None:
     """Sees that the module cannot panic, and that the build's checks catch planted faults."""
@@ -32,12 +34,15 @@ def kunit(tally: Tally) -> None:
     """Loads the KUnit module in a guest. Suites can vanish silently, so counts the tests."""
     build.modules()
     module = paths.MODULE.with_name("rdma_rxe_kunit.ko")
-    with Guest(None, folders=[module.parent]) as guest:
+    options = "kunit.enable=1 kunit.autorun=1"
+    with Guest(None, folders=[module.parent], kernel_options=options) as guest:
+        built_in = set(guest.run(["ls", _KUNIT]).stdout.split())
         if needed := guest.run(["modinfo", "-F", "depends", module]).stdout.strip():
             guest.run(["modprobe", "-a", *needed.split(",")])
         guest.run(["insmod", module], timeout=600)
-        report = guest.run("cat /sys/kernel/debug/kunit/*/results").stdout
-        print(report, end="")
+        ours = sorted(set(guest.run(["ls", _KUNIT]).stdout.split()) - built_in)
+        report = "\n".join(guest.read(f"{_KUNIT}/{suite}/results") for suite in ours)
+        print(report)
         guest.run(["rmmod", module.stem])
 
     # A suite's line starts in the first column, and its tests' lines are indented.
