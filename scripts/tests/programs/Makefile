@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Links every C file here into one program, $(O)/scenario.
+
+O ?= build
+CFLAGS ?= -O2 -g
+override CFLAGS += -std=gnu11 -D_GNU_SOURCE -pthread -Wall -Wextra -Werror
+
+objects := $(patsubst %.c,$(O)/%.o,$(wildcard *.c))
+
+$(O)/scenario: $(objects)
+	$(CC) $(CFLAGS) -o $@ $^ -libverbs
+
+$(O)/%.o: %.c scenario.h Makefile | $(O)
+	$(CC) $(CFLAGS) -c -o $@ $<
+
+$(O):
+	mkdir -p $@

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Connections that come and go. */
+
+#include "scenario.h"
+
+static void disconnect(struct end *end)
+{
+	CHECK_EQ(ibv_destroy_qp(end->qp), 0);
+	CHECK_EQ(ibv_destroy_cq(end->send_cq), 0);
+	CHECK_EQ(ibv_destroy_cq(end->recv_cq), 0);
+	CHECK_EQ(ibv_dereg_mr(end->mr), 0);
+	end->send_cq = end->recv_cq = NULL;
+}
+
+SCENARIO(churn)
+{
+	void *source = map_blank(PAGE), *target = map_blank(PAGE);
+
+	config.depth = 1;
+	for (unsigned int cycle = number("cycles", 1); cycle; cycle--) {
+		use_memory(a, source, PAGE, FULL_ACCESS);
+		use_memory(b, target, PAGE, FULL_ACCESS);
+		connect_pair(a, b);
+		fill(source, PAGE, cycle);
+		perform(a, SUCCESS, RDMA_WRITE, .length = PAGE);
+		check_filled(target, PAGE, cycle);
+		disconnect(a);
+		disconnect(b);
+	}
+}

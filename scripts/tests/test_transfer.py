@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+"""SEND, WRITE and READ deliver exact data."""
+
+import pytest
+
+from rig import Link
+
+from .support.driver import counting
+from .support.network import lossy
+from .support.programs import scenario
+
+BEFORE_WRAP = 2**24 - 100
+
+
+@pytest.mark.parametrize("mtu", [256, 512, 1024, 2048, 4096])
+def test_sizes(link: Link, mtu: int) -> None:
+    scenario(link, "sizes", mtu=mtu, large=256 * mtu + 3)
+
+
+def test_sizes_over_ipv6(link: Link) -> None:
+    scenario(link, "sizes", ipv6=True, mtu=4096)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mixed_stream",
+        "many_sges",
+        "inline_data",
+        "inline_data_without_flag",
+        "unsignalled",
+        "fence",
+    ],
+)
+def test_requests(link: Link, name: str) -> None:
+    scenario(link, name)
+
+
+@pytest.mark.parametrize("name", ["mixed_stream", "fetch_adds", "atomic_writes"])
+def test_psn_wrap(link: Link, name: str) -> None:
+    scenario(link, name, psn=BEFORE_WRAP, count=200)
+
+
+@pytest.mark.parametrize("name", ["sizes", "mixed_stream", "fence"])
+def test_under_loss(packet_link: Link, name: str) -> None:
+    with lossy(packet_link):
+        scenario(packet_link, name, psn=BEFORE_WRAP, large=200_003)
+
+
+def test_one_device_builds_no_packets(single: Link) -> None:
+    with counting(single.server) as risen:
+        scenario(single, "writes")
+    assert risen["sent_pkts"] == 0
+
+
+def test_one_device_can_be_made_to_build_packets(looped: Link) -> None:
+    with counting(looped.server) as risen:
+        scenario(looped, "writes", size=64 * 1024, mtu=1024)
+    assert risen["sent_pkts"] > 64
