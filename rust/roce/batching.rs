@@ -5,6 +5,7 @@
 //! A NIC that splits a batch without the IPv4 IDs we predicted breaks every ICRC but the first.
 //! Retransmissions leave singly, so the connection lives; this keeps it from crawling.
 
+use crate::transport::Context;
 use crate::units::MILLISECOND;
 use crate::{Counter, Host, Nanos, Psn, Sent};
 
@@ -13,7 +14,7 @@ const STRIKES: u8 = 6;
 /// How long batching stays off before one more batch is tried.
 const SUSPENSION: Nanos = 30_000 * MILLISECOND;
 
-/// Follows one batched packet at a time to its fate.
+/// Follows one batched packet at a time to its fate: it arrives, or has to be sent again.
 #[derive(Default)]
 pub(crate) struct BatchTrial {
     /// The second packet of a batch, not yet known to have arrived.
@@ -29,9 +30,20 @@ impl BatchTrial {
     }
 
     #[inline]
-    pub(crate) fn sent(&mut self, psn: Psn, how: Sent) {
-        if how == Sent::Joined && self.witness.is_none() {
-            self.witness = Some(psn);
+    pub(crate) fn sent<H: Host>(&mut self, psn: Psn, how: Sent, cx: &mut Context<'_, H>) {
+        match self.witness {
+            None if how == Sent::Joined => self.witness = Some(psn),
+            Some(witness) if witness == psn => self.strike(cx),
+            _ => {}
+        }
+    }
+
+    fn strike<H: Host>(&mut self, cx: &mut Context<'_, H>) {
+        self.witness = None;
+        self.strikes = self.strikes.saturating_add(1);
+        if self.strikes >= STRIKES {
+            self.suspended_until = cx.now.saturating_add(SUSPENSION);
+            cx.host.count(Counter::BatchingSuspended);
         }
     }
 
@@ -51,14 +63,9 @@ impl BatchTrial {
     }
 
     /// The peer has everything before `psn`, and misses that.
-    pub(crate) fn lost(&mut self, psn: Psn, now: Nanos, host: &mut impl Host) {
+    pub(crate) fn missed(&mut self, psn: Psn) {
         self.delivered(psn);
-        if self.witness.take().is_some() {
-            self.strikes = self.strikes.saturating_add(1);
-            if self.strikes >= STRIKES {
-                self.suspended_until = now.saturating_add(SUSPENSION);
-                host.count(Counter::BatchingSuspended);
-            }
-        }
+        // Whatever follows an earlier loss is sent again, whether it arrived or not.
+        self.witness = self.witness.filter(|&witness| witness == psn);
     }
 }

@@ -294,7 +294,8 @@ impl Completer {
             return Ok(());
         }
         self.spend_retry(cx)?;
-        self.lost(cx, requester);
+        requester.batches.missed(self.unacknowledged);
+        self.lost(requester);
         Ok(())
     }
 
@@ -310,7 +311,7 @@ impl Completer {
             Some(Expiry::Overdue) => cx.host.count(Counter::Probe),
             Some(Expiry::Timeout) => self.spend_retry(cx)?,
         }
-        self.lost(cx, requester);
+        self.lost(requester);
         self.window.close();
         Ok(())
     }
@@ -324,11 +325,10 @@ impl Completer {
         Ok(())
     }
 
-    fn lost<H: Host>(&mut self, cx: &mut Context<'_, H>, requester: &mut Requester) {
+    fn lost(&mut self, requester: &mut Requester) {
         if !self.recovering {
             self.window.shrink();
         }
-        requester.batches.lost(self.unacknowledged, cx.now, cx.host);
         self.go_back(requester);
     }
 

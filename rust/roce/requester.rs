@@ -267,7 +267,8 @@ impl Requester {
 
         // IBTA has a datagram above the MTU complete as if it had been sent.
         if cx.identity.service != Service::Ud || request.length <= cx.attributes.mtu.bytes() {
-            self.batches.sent(self.next, sink.send(cx.host, &packet)?);
+            let sent = sink.send(cx.host, &packet)?;
+            self.batches.sent(self.next, sent, cx);
         }
 
         self.unasked = if packet.header.ack_request {

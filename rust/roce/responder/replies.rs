@@ -8,7 +8,7 @@
 
 use crate::batching::BatchTrial;
 use crate::transport::Context;
-use crate::wire::{Position, Request, Response, Reth};
+use crate::wire::{Nak, Position, Request, Response, Reth};
 use crate::{Buffer, Discard, Fault, Host, Mtu, Outgoing, Psn, SendError, Sink};
 
 /// What a response says.
@@ -183,7 +183,7 @@ impl Replies {
         }
         reply.repeated = true;
         self.mark_owed(reply, age, psn);
-        self.batches.lost(psn, cx.now, cx.host);
+        self.batches.missed(psn);
         Ok(())
     }
 
@@ -245,8 +245,15 @@ impl Replies {
             let mut packet = reply.packet(cx, psn, sink.stride());
             packet.alone = reply.repeated || !self.batches.allows_batches(cx.now);
             match sink.send(cx.host, &packet) {
+                // A straggler must not end the connection: the READ may be long over, and its key
+                // rightly gone. Only a requester that still waits takes notice of this NAK.
+                Err(SendError::Fault(Fault::Denied)) if reply.repeated => {
+                    let (msn, nak) = (reply.msn, Nak::RemoteAccess);
+                    packet = cx.response(psn, Response::Nak { msn, nak });
+                    sink.send(cx.host, &packet)?;
+                }
                 Err(SendError::Fault(Fault::Denied)) => return Ok(Some(psn)),
-                sent => self.batches.sent(psn, sent?),
+                sent => self.batches.sent(psn, sent?, cx),
             }
             if let Some(reply) = self.record(cx.host, self.oldest_owed) {
                 reply.owed = (packet.following > 0).then_some(psn.after(sink.stride()));
