@@ -14,10 +14,8 @@ rdma_rxe-y := $(call crate-object,rxe) $(library-objects)
 
 # With CONFIG_KUNIT=m, `#[kunit_tests]` expands to nothing.
 ifeq ($(CONFIG_KUNIT),y)
-ifneq ($(wildcard $(src)/kunit/rdma_rxe_kunit.rs),)
 obj-m += rdma_rxe_kunit.o
-rdma_rxe_kunit-y := kunit/rdma_rxe_kunit.o $(library-objects)
-endif
+rdma_rxe_kunit-y := kunit/rdma_rxe_kunit.o $(call crate-object,sim) $(library-objects)
 endif
 
 # Kbuild's rustc command breaks on an object that belongs to two modules.
@@ -31,9 +29,9 @@ no-panic-lints := arithmetic_side_effects expect_used indexing_slicing panic \
 rustflags-y += $(addprefix -Dclippy::,$(no-panic-lints))
 
 rustflags-y += -L $(obj)/rust
-clean-files += $(libraries:%=rust/lib%.rmeta)
+clean-files += $(patsubst %,rust/lib%.rmeta,$(libraries) sim)
 
-$(foreach c,$(libraries),$(eval \
+$(foreach c,$(libraries) sim,$(eval \
 	RUSTFLAGS_$(call crate-object,$(c)) += --emit=metadata=$(obj)/rust/lib$(c).rmeta))
 
 # $(call uses,OBJECT,CRATES) lets the crate built as OBJECT name the library CRATES.
@@ -46,7 +44,8 @@ $(eval $(call uses,rust/kext/kext.o,sys))
 $(eval $(call uses,rust/net/net.o,sys kext))
 $(eval $(call uses,rust/rdma/rdma.o,sys kext))
 $(eval $(call uses,rust/rxe/rxe.o,kext net rdma roce))
-$(eval $(call uses,kunit/rdma_rxe_kunit.o,sys kext net rdma roce))
+$(eval $(call uses,rust/sim/sim.o,kext roce))
+$(eval $(call uses,kunit/rdma_rxe_kunit.o,kext rdma sim))
 
 # Kbuild does not track `env!`, through which the version reaches Rust.
 $(obj)/rust/rxe/rxe.o: $(src)/Kbuild
