@@ -43,7 +43,7 @@ endef
 $(eval $(call uses,rust/kext/kext.o,sys))
 $(eval $(call uses,rust/net/net.o,sys kext))
 $(eval $(call uses,rust/rdma/rdma.o,sys kext))
-$(eval $(call uses,rust/rxe/rxe.o,kext net rdma roce))
+$(eval $(call uses,rust/rxe/rxe.o,sys kext net rdma roce))
 $(eval $(call uses,rust/sim/sim.o,kext roce))
 $(eval $(call uses,kunit/rdma_rxe_kunit.o,kext rdma sim))
 

@@ -154,7 +154,7 @@ impl PartialEq for NetDevice {
 impl Eq for NetDevice {}
 
 /// Names a network namespace without keeping it alive. Never reused.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NamespaceId(u64);
 
 /// The name of a network device.

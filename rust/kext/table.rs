@@ -92,6 +92,14 @@ impl<T: Send + Sync + 'static> Table<T> {
         (!value.is_null()).then(|| unsafe { ArcBorrow::from_raw(value.cast()) })
     }
 
+    /// As [`get`](Self::get), for a reference that lasts as long as bottom halves stay off.
+    #[inline]
+    pub fn peek<'a>(&self, index: u32, bh: &'a Bh) -> Option<&'a T> {
+        let value: *const T = &*self.get(index, bh)?;
+        // SAFETY: The borrow that it came from is valid for `'a`.
+        Some(unsafe { &*value })
+    }
+
     /// Walks the published values in order of index. The caller may sleep between two of them.
     pub fn iter(&self) -> impl Iterator<Item = Arc<T>> + '_ {
         let mut from: Option<c_ulong> = Some(0);

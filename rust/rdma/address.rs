@@ -48,6 +48,8 @@ pub struct AddressVector {
     pub source_index: u8,
     /// The network device that has `source`: the link's own, or one stacked on it.
     pub egress_ifindex: u32,
+    /// The VLAN of that device.
+    pub vlan_id: Option<u16>,
     /// The namespace of that device, which need not be the link's.
     pub namespace: NamespaceId,
     /// The TTL or hop limit.
@@ -89,6 +91,7 @@ impl AddressVector {
             destination: Gid::from_raw(&route.dgid),
             source_index: route.sgid_index,
             egress_ifindex: netdev.ifindex(),
+            vlan_id: netdev.vlan_id(),
             namespace: netdev.namespace(),
             hop_limit: route.hop_limit,
             traffic_class: route.traffic_class,

@@ -40,6 +40,20 @@ pub enum Buffer {
     Remote { rkey: Rkey, iova: Iova },
 }
 
+impl Buffer {
+    /// The place `bytes` further on.
+    #[inline]
+    pub fn after(mut self, bytes: u32) -> Self {
+        match &mut self {
+            Self::Send { offset, .. } | Self::Receive { offset } => {
+                *offset = offset.saturating_add(bytes)
+            }
+            Self::Remote { iova, .. } => *iova = iova.after(bytes),
+        }
+        self
+    }
+}
+
 /// The memory of a queue pair's protection domain. Every call checks its key afresh.
 pub trait Memory {
     /// Checks that the peer has `rights` to all of `range`.

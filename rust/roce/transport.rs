@@ -122,6 +122,12 @@ impl Transport {
         }
     }
 
+    /// What was fixed at its creation.
+    #[inline]
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
     /// The present state.
     #[inline]
     pub fn state(&self) -> State {

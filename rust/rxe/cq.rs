@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use kernel::{new_spinlock_irq, prelude::*, sync::SpinLockIrq};
+use rdma::{
+    ring::Producer,
+    work::{Completion, KernelCq, PollBuffer, Retired, Status},
+    Arm, CqEvents,
+};
+
+pub(crate) enum Store {
+    User(Producer),
+    Kernel(KernelCq),
+}
+
+struct State {
+    store: Store,
+    armed: Option<Arm>,
+    has_overflowed: bool,
+}
+
+#[pin_data]
+pub(crate) struct Cq {
+    events: CqEvents,
+    /// A leaf lock. Kernel users poll and arm from any context.
+    #[pin]
+    state: SpinLockIrq<State>,
+}
+
+/// What adding completions leaves to be done once the queue pair has been left.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Aftermath {
+    /// The consumer is to be notified.
+    pub(crate) wakes: bool,
+    /// A completion was lost for want of room.
+    pub(crate) overflowed: bool,
+}
+
+impl Cq {
+    pub(crate) fn new(store: Store, events: CqEvents) -> impl PinInit<Self> {
+        let state = State {
+            store,
+            armed: None,
+            has_overflowed: false,
+        };
+        pin_init!(Self { events, state <- new_spinlock_irq!(state) })
+    }
+
+    /// Adds the completion of `request`.
+    #[inline]
+    pub(crate) fn push(
+        &self,
+        request: Retired,
+        completion: &Completion,
+        solicited: bool,
+        aftermath: &mut Aftermath,
+    ) {
+        let mut state = self.state.lock();
+        let pushed = match &mut state.store {
+            Store::User(ring) => ring.push(&completion.to_user(request.id())),
+            Store::Kernel(queue) => queue.push(request, completion),
+        };
+        if pushed.is_err() {
+            aftermath.overflowed = true;
+            if !core::mem::replace(&mut state.has_overflowed, true) {
+                self.events.overflow();
+            }
+            return;
+        }
+        let is_urgent = solicited || completion.status != Status::Success;
+        let fired = state.armed.take_if(|arm| *arm == Arm::Next || is_urgent);
+        aftermath.wakes |= fired.is_some();
+    }
+
+    /// Notifies the consumer if `aftermath` calls for it. Hold no lock.
+    #[inline]
+    pub(crate) fn settle(&self, aftermath: Aftermath) {
+        if aftermath.wakes {
+            self.events.completion();
+        }
+    }
+
+    /// Asks for one notification, and tells whether a kernel user has completions waiting.
+    pub(crate) fn arm(&self, arm: Arm) -> bool {
+        let mut state = self.state.lock();
+        state.armed = state.armed.max(Some(arm));
+        matches!(&state.store, Store::Kernel(queue) if !queue.is_empty())
+    }
+
+    pub(crate) fn poll(&self, buffer: &mut PollBuffer<'_>) {
+        if let Store::Kernel(queue) = &mut self.state.lock().store {
+            queue.poll(buffer);
+        }
+    }
+
+    /// Moves a user's unread completions into `ring`, and leaves the old ring in its place.
+    pub(crate) fn resize(&self, ring: &mut Producer, entries: u32) -> Result {
+        match &mut self.state.lock().store {
+            Store::User(old) if old.occupancy() <= entries => old.resize(ring),
+            _ => Err(EINVAL),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From the UDP port to the inbox of a queue pair.
+//!
+//! Nothing here is believed: it only sorts packets by the number that they name. The queue pair
+//! checks each one whole.
+
+use crate::{counters::Counter, device::Device, qp::Qp};
+use kernel::{prelude::*, sync::ArcBorrow};
+use kext::{Bh, Reservation, Table};
+use net::{Datagrams, NetDevice};
+use roce::{wire, Qpn};
+
+/// The devices of one namespace, by the index of their network device.
+pub(crate) struct Ingress(Table<Device>);
+
+impl Ingress {
+    pub(crate) fn new() -> Result<Self> {
+        Table::new(0..=u32::MAX).map(Self)
+    }
+
+    /// Makes room for a device on `netdev`, which can have only one.
+    pub(crate) fn reserve(&self, netdev: &NetDevice) -> Result<Reservation<Device>> {
+        let place = self.0.reserve_at(netdev.ifindex(), GFP_KERNEL);
+        place.map_err(|error| if error == EBUSY { EEXIST } else { error })
+    }
+}
+
+impl net::Receiver for Ingress {
+    fn receive(&self, datagrams: Datagrams, bh: &Bh) {
+        if let Some(device) = self.0.get(datagrams.ingress().real_ifindex, bh) {
+            dispatch(&device, datagrams, Qp::run, bh);
+        }
+    }
+}
+
+/// Hands each run of `datagrams` to its queue pair, and then calls `start` for that.
+pub(crate) fn dispatch(
+    device: &Device,
+    mut datagrams: Datagrams,
+    start: fn(ArcBorrow<'_, Qp>, &Bh),
+    bh: &Bh,
+) {
+    if datagrams.is_batch() {
+        device.counters.add(Counter::ReceivedBatches, 1, bh);
+    }
+    // Our own batches have one destination, but GRO merges whatever shares a UDP port.
+    loop {
+        let destination = |n| datagrams.peek(n).map(|bth| wire::destination(&bth));
+        let qpn = destination(0);
+        let Some(len) = (1..datagrams.len()).find(|&n| destination(n) != qpn) else {
+            return deliver(device, qpn, datagrams, start, bh);
+        };
+        match datagrams.split_front(len) {
+            Some(run) => deliver(device, qpn, run, start, bh),
+            None => device.counters.add(Counter::Overrun, len, bh),
+        }
+    }
+}
+
+fn deliver(
+    device: &Device,
+    qpn: Option<Qpn>,
+    run: Datagrams,
+    start: fn(ArcBorrow<'_, Qp>, &Bh),
+    bh: &Bh,
+) {
+    let len = run.len();
+    let drop_as = |counter| device.counters.add(counter, len, bh);
+    let Some(qpn) = qpn else {
+        return drop_as(Counter::Malformed);
+    };
+
+    if qpn == Qpn::MULTICAST {
+        let group = run.destination().into();
+        let is_joined = device.groups.for_each_member(group, bh, |member| {
+            match (device.qps.get(member.get(), bh), run.try_clone()) {
+                // The group is locked, so no member runs from here.
+                (Some(qp), Some(copy)) => Qp::offer(qp, copy, Qp::run_soon, bh),
+                (Some(_), None) => drop_as(Counter::Overrun),
+                (None, _) => {}
+            }
+        });
+        if !is_joined {
+            drop_as(Counter::NoQp);
+        }
+        return;
+    }
+
+    match device.qps.get(qpn.get(), bh) {
+        Some(_) if !device.handle.has_gid(run.destination().into()) => {
+            drop_as(Counter::WrongAddress)
+        }
+        Some(qp) => Qp::offer(qp, run, start, bh),
+        None => drop_as(Counter::NoQp),
+    }
+}

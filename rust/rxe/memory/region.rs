@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions.
+
+use super::{index_of, is_backed, Grant};
+use crate::device::PdId;
+use kernel::prelude::*;
+use kext::Bh;
+use rdma::mem::{self, Access};
+
+pub(crate) type Region = mem::Region<Registration>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Valid from its registration to its end.
+    Fixed,
+    /// Made valid by a work request, and invalid by another.
+    Fast { is_valid: bool },
+    /// Being destroyed.
+    Retired,
+}
+
+/// Our record of a region, which changes under the same lock as its pages.
+pub(crate) struct Registration {
+    pub(crate) grant: Grant,
+    pub(crate) kind: Kind,
+    /// How many windows are bound to it. While any is, it can neither change nor go.
+    pub(crate) windows: u32,
+}
+
+impl Registration {
+    /// What `key` opens for a queue pair of `pd`.
+    pub(crate) fn grant_for(&self, key: u32, pd: PdId) -> Option<&Grant> {
+        let is_valid = matches!(self.kind, Kind::Fixed | Kind::Fast { is_valid: true });
+        (is_valid && self.grant.key == key && self.grant.pd == pd).then_some(&self.grant)
+    }
+}
+
+/// Makes a fast-registration region answer to `grant`, with the pages that were staged in it.
+pub(super) fn register(region: &Region, grant: Grant, bh: &Bh) -> Result {
+    let mut region = region.lock_mut(bh);
+    if region.kind != (Kind::Fast { is_valid: false })
+        || region.grant.pd != grant.pd
+        || index_of(region.grant.key) != index_of(grant.key)
+        || !is_backed(grant.access, grant.access)
+    {
+        return Err(EINVAL);
+    }
+    region.activate()?;
+    region.kind = Kind::Fast { is_valid: true };
+    region.grant = grant;
+    if grant.access.contains(Access::ZERO_BASED) {
+        region.grant.iova = 0;
+    }
+    Ok(())
+}
+
+/// Ends a fast registration. A region that has none is left as it is, whatever its key was.
+pub(super) fn invalidate(region: &Region, key: u32, pd: PdId, bh: &Bh) -> Result {
+    let mut region = region.lock_mut(bh);
+    let Kind::Fast { is_valid } = region.kind else {
+        return Err(EINVAL);
+    };
+    if region.grant.pd != pd || is_valid && region.grant.key != key {
+        return Err(EINVAL);
+    }
+    region.invalidate()?;
+    region.kind = Kind::Fast { is_valid: false };
+    Ok(())
+}

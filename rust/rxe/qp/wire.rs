@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Packets on their way out: built in place, and sent in batches.
+
+use super::{host::Host, Qp, Setup};
+use crate::{counters::Counter, ingress, params, path::Path};
+use kext::Bh;
+use net::{Batch, Flow, Ingress, Outcome, PushError};
+use roce::{
+    wire::{Crc32, Frame, Service},
+    Buffer, Outgoing, Psn, SendError, Sent, Sink,
+};
+
+/// What each role may send in one step, in bytes. A packet counts as at least `PACKET_COST`.
+const BUDGET: u32 = 256 << 10;
+const PACKET_COST: u32 = 1024;
+
+/// The kernel's CRC-32, which uses the CPU's carry-less multiplication.
+pub(super) struct KernelCrc;
+
+impl Crc32 for KernelCrc {
+    #[inline]
+    fn update(state: u32, bytes: &[u8]) -> u32 {
+        kext::crc32_le(state, bytes)
+    }
+}
+
+/// The way to one destination.
+struct Lane<'a> {
+    flow: Flow,
+    /// There is none without a route.
+    batch: Option<Batch<'a>>,
+    may_batch: bool,
+    /// How the packets come back in, if they are for this very device.
+    loopback: Option<Ingress>,
+}
+
+pub(super) struct Wire<'a> {
+    setup: &'a Setup,
+    /// The path of a connection. A datagram brings its own.
+    path: Option<&'a Path>,
+    bh: &'a Bh,
+    lane: Option<Lane<'a>>,
+    /// The PSN of the first packet in the batch.
+    first: Psn,
+    spent: u32,
+    has_sent: bool,
+}
+
+impl<'a> Wire<'a> {
+    #[inline]
+    pub(super) fn new(setup: &'a Setup, path: Option<&'a Path>, bh: &'a Bh) -> Self {
+        Self {
+            setup,
+            path,
+            bh,
+            lane: None,
+            first: Psn::default(),
+            spent: 0,
+            has_sent: false,
+        }
+    }
+
+    pub(super) fn has_sent(&self) -> bool {
+        self.has_sent
+    }
+
+    /// The path that the address handle of a datagram names.
+    fn datagram_path(&self, host: &Host<'_>, packet: &Outgoing) -> Option<&'a Path> {
+        let Some(Buffer::Send { index, .. }) = packet.source else {
+            return None;
+        };
+        let number = host.sends.get(index)?.wr.destination?.ah;
+        let (pd, path) = self.setup.device.addresses.peek(number, self.bh)?;
+        (*pd == self.setup.pd).then_some(path)
+    }
+
+    /// Makes the lane lead to the destination of `packet`.
+    #[inline]
+    fn steer(&mut self, host: &Host<'_>, packet: &Outgoing) -> Result<(), SendError> {
+        let path = match self.setup.identity.service {
+            Service::Ud => self.datagram_path(host, packet),
+            _ if self.lane.is_some() => return Ok(()),
+            _ => self.path,
+        };
+        let path = path.ok_or(SendError::BadAddress)?;
+        let flow = path.flow(self.setup.identity.qpn, packet.header.destination);
+        if self.lane.as_ref().is_none_or(|lane| lane.flow != flow) {
+            self.send_batch().map_err(SendError::Congested)?;
+            self.lane = Some(self.open(path, flow));
+        }
+        Ok(())
+    }
+
+    fn open(&self, path: &Path, flow: Flow) -> Lane<'a> {
+        let device = &*self.setup.device;
+        let mut lane = Lane {
+            flow,
+            batch: None,
+            may_batch: params::BATCHING.get(),
+            loopback: None,
+        };
+        if path.is_local {
+            lane.batch = Batch::unrouted(&device.namespace, &flow, self.bh);
+            lane.loopback = Some(Ingress {
+                ifindex: flow.ifindex,
+                vlan_id: path.vector.vlan_id,
+                ..Ingress::by(&device.netdev)
+            });
+        } else if let Some(route) = device.namespace.route(&flow, self.bh) {
+            lane.batch = Some(Batch::new(&route));
+            // Only a reliable connection can notice a bad split and mend it.
+            lane.may_batch &=
+                self.setup.identity.service == Service::Rc || route.splits_predictably();
+        }
+        lane
+    }
+
+    /// Adds `packet` to the batch, or gives `None` if there is no room for it.
+    #[inline]
+    fn append(
+        &mut self,
+        host: &mut Host<'_>,
+        packet: &Outgoing,
+        frame: &Frame,
+    ) -> Result<Option<Sent>, SendError> {
+        let Some(batch) = self.lane.as_mut().and_then(|lane| lane.batch.as_mut()) else {
+            host.add(Counter::SendError, 1);
+            return Ok(Some(Sent::Leading));
+        };
+        let pushed = batch.push(frame.size(), |network, buffer| {
+            let fill = |payload: &mut [u8]| match packet.source {
+                Some(source) => host.read(source, payload),
+                None => Ok(()),
+            };
+            match frame.write::<KernelCrc, _>(network, buffer, fill) {
+                Some(filled) => filled.map_err(SendError::Fault),
+                None => Err(SendError::BadAddress),
+            }
+        });
+        match pushed {
+            Ok(()) if batch.len() > 1 => Ok(Some(Sent::Joined)),
+            Ok(()) => {
+                self.first = packet.header.psn;
+                Ok(Some(Sent::Leading))
+            }
+            Err(PushError::NoRoom) => Ok(None),
+            Err(PushError::Fill(error)) => Err(error),
+        }
+    }
+
+    /// Sends the batch, or gives the PSN that it began with if the way out is full.
+    fn send_batch(&mut self) -> Result<(), Psn> {
+        let Some(Lane {
+            batch: Some(batch),
+            loopback,
+            ..
+        }) = &mut self.lane
+        else {
+            return Ok(());
+        };
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let (device, bh) = (&*self.setup.device, self.bh);
+        let (packets, bytes) = (batch.len(), batch.wire_len());
+        let outcome = match loopback.and_then(|ingress| batch.loop_back(ingress)) {
+            Some(datagrams) => {
+                ingress::dispatch(device, datagrams, Qp::run_soon, bh);
+                Outcome::Sent
+            }
+            None => batch.send(),
+        };
+        match outcome {
+            Outcome::Sent => {
+                device.counters.sent(packets, bytes, bh);
+                if packets > 1 {
+                    device.counters.add(Counter::SentBatches, 1, bh);
+                }
+            }
+            Outcome::Lost => device.counters.add(Counter::SendError, packets, bh),
+            Outcome::Congested => {
+                device.counters.add(Counter::SendCongested, 1, bh);
+                return Err(self.first);
+            }
+        }
+        self.has_sent = true;
+        Ok(())
+    }
+}
+
+impl<'h> Sink<Host<'h>> for Wire<'_> {
+    #[inline]
+    fn send(&mut self, host: &mut Host<'h>, packet: &Outgoing) -> Result<Sent, SendError> {
+        self.steer(host, packet)?;
+        let lane = self.lane.as_ref().ok_or(SendError::BadAddress)?;
+        let alone = packet.alone || !lane.may_batch;
+        let frame = Frame::new(&packet.header, packet.length);
+
+        // The budget ends between two batches, so that it cuts none short.
+        let joins = |batch: &Batch<'_>| !batch.is_empty() && batch.accepts(frame.size());
+        let mut sent = None;
+        if !alone && lane.batch.as_ref().is_some_and(joins) {
+            sent = self.append(host, packet, &frame)?;
+        }
+        if sent.is_none() {
+            self.send_batch().map_err(SendError::Congested)?;
+            if self.spent >= BUDGET {
+                return Err(SendError::Yield);
+            }
+            sent = self.append(host, packet, &frame)?;
+        }
+        // Not even an empty batch has room when memory is short.
+        let sent = sent.ok_or(SendError::Congested(packet.header.psn))?;
+
+        self.spent = self.spent.saturating_add(packet.length.max(PACKET_COST));
+        if alone {
+            self.send_batch().map_err(SendError::Congested)?;
+        }
+        Ok(sent)
+    }
+
+    #[inline]
+    fn flush(&mut self) -> Result<(), Psn> {
+        self.spent = 0;
+        self.send_batch()
+    }
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The verbs of a memory region.
+
+use super::pd::Pd;
+use crate::{
+    device::Device,
+    limits::MAX_FAST_REG_PAGES,
+    memory::{self, Grant, Kind, Region, Registration},
+};
+use kernel::{prelude::*, sync::Arc};
+use kext::BhGuard;
+use rdma::{mem::Access, MrKind, MrRequest};
+
+pub(crate) struct Mr {
+    region: Arc<Region>,
+    key: u32,
+    _findable: kext::Entry<Region>,
+}
+
+impl rdma::MemoryRegion<Device> for Mr {
+    type Value = Registration;
+
+    fn create(device: &Arc<Device>, pd: &Pd, request: MrRequest<'_>) -> Result<Self> {
+        let access = request.access();
+        let (kind, iova, length) = match request.kind() {
+            MrKind::User { length, .. } if access.contains(Access::ZERO_BASED) => {
+                (Kind::Fixed, 0, length)
+            }
+            MrKind::User { length, iova, .. } if iova.checked_add(length).is_some() => {
+                (Kind::Fixed, iova, length)
+            }
+            MrKind::Fast { max_pages } if max_pages <= MAX_FAST_REG_PAGES => {
+                (Kind::Fast { is_valid: false }, 0, 0)
+            }
+            MrKind::Dma => (Kind::Fixed, 0, u64::MAX),
+            _ => return Err(EINVAL),
+        };
+
+        let place = (device.keys.regions.reserve(GFP_KERNEL)).map_err(super::exhausted)?;
+        let key = memory::first_key(place.index());
+        let registration = Registration {
+            grant: Grant {
+                key,
+                pd: pd.id,
+                access,
+                iova,
+                length,
+            },
+            kind,
+            windows: 0,
+        };
+        let region = Region::new(request.into_memory()?, registration);
+        let region = Arc::pin_init(region, GFP_KERNEL_ACCOUNT)?;
+        Ok(Self {
+            _findable: place.publish(region.clone()),
+            region,
+            key,
+        })
+    }
+
+    fn lkey(&self) -> u32 {
+        self.key
+    }
+
+    fn rkey(&self) -> u32 {
+        self.key
+    }
+
+    fn region(&self) -> &Region {
+        &self.region
+    }
+
+    fn modify(&self, pd: Option<&Pd>, access: Option<Access>) -> Result {
+        let bh = BhGuard::new();
+        let mut region = self.region.lock_mut(&bh);
+        if region.windows > 0 {
+            return Err(EBUSY);
+        }
+        let grant = &mut region.grant;
+        let access = access.unwrap_or(grant.access);
+        if access & Access::ZERO_BASED != grant.access & Access::ZERO_BASED {
+            return Err(EINVAL);
+        }
+        grant.access = access;
+        grant.pd = pd.map_or(grant.pd, |pd| pd.id);
+        Ok(())
+    }
+
+    fn retire(&self) -> Result {
+        let bh = BhGuard::new();
+        let mut region = self.region.lock_mut(&bh);
+        if region.windows > 0 {
+            return Err(EBUSY);
+        }
+        region.kind = Kind::Retired;
+        Ok(())
+    }
+}
