@@ -7,8 +7,17 @@ use crate::{ensure, Check, Setup, Sim, Work, MS};
 use roce::wire::{Body, Position, Response};
 use roce::{Counter, Event, Rights, State, Status};
 
+const INVALID: Status = Status::RemoteInvalidRequest;
+
+fn grant(sim: &mut Sim, [queue_pair, key]: [Rights; 2]) {
+    sim.b.transport.attributes.rights = queue_pair;
+    sim.b.node.ram.regions[0].rights = key;
+}
+
 /// Checks that an ATOMIC WRITE to `word` fails and stores nothing.
-fn is_refused(mut sim: Sim, word: usize, status: Status, event: Event) -> Check {
+fn is_refused(rights: [Rights; 2], word: usize, status: Status, event: Event) -> Check {
+    let mut sim = Sim::new(Setup::DEFAULT);
+    grant(&mut sim, rights);
     let before = sim.b.node.ram.word(word);
     sim.post(Work::atomic_write(word, !before))?;
     sim.settle()?;
@@ -65,19 +74,17 @@ pub fn waits_for_an_earlier_read() -> Check {
 
 /// Both the queue pair and the key must allow writes, and neither need allow atomics.
 pub fn needs_write_rights_alone() -> Check {
-    let with_rights = |queue_pair, key| {
-        let mut sim = Sim::new(Setup::DEFAULT);
-        sim.b.transport.attributes.rights = queue_pair;
-        sim.b.node.ram.regions[0].rights = key;
-        sim
-    };
-    let others = Rights::READ.with(Rights::ATOMIC, true);
-    let sim = with_rights(Rights::WRITE, others);
-    is_refused(sim, 0, Status::RemoteAccess, Event::AccessViolation)?;
-    let sim = with_rights(others, Rights::WRITE);
-    is_refused(sim, 0, Status::RemoteInvalidRequest, Event::InvalidRequest)?;
+    let (write, others) = (Rights::WRITE, Rights::READ.with(Rights::ATOMIC, true));
+    is_refused(
+        [write, others],
+        0,
+        Status::RemoteAccess,
+        Event::AccessViolation,
+    )?;
+    is_refused([others, write], 0, INVALID, Event::InvalidRequest)?;
 
-    let mut sim = with_rights(Rights::WRITE, Rights::WRITE);
+    let mut sim = Sim::new(Setup::DEFAULT);
+    grant(&mut sim, [write; 2]);
     sim.post(Work::atomic_write(0, 7))?;
     sim.finish()?;
     ensure!(*sim.a.node.sent == [Ok(())] && sim.b.node.ram.word(0) == 7);
@@ -86,15 +93,7 @@ pub fn needs_write_rights_alone() -> Check {
 
 /// Each of the seven misalignments is an invalid request.
 pub fn needs_alignment() -> Check {
-    (1..8).try_for_each(|word| {
-        let sim = Sim::new(Setup::DEFAULT);
-        is_refused(
-            sim,
-            word,
-            Status::RemoteInvalidRequest,
-            Event::InvalidRequest,
-        )
-    })
+    (1..8).try_for_each(|word| is_refused([Rights::WRITE; 2], word, INVALID, Event::InvalidRequest))
 }
 
 /// The responder's application stores to the word between the execution and the replay.

@@ -7,7 +7,7 @@ use crate::{connect, header, seeds};
 use roce::wire::{
     Atomic, Body, Flush, Header, Nak, Position, Request, Response, Reth, Service, Trailer,
 };
-use roce::{Discard, Iova, Psn, Rights, Rkey, State, Status};
+use roce::{Discard, Event, Iova, Psn, Rights, Rkey, State, Status};
 use sim::{iova, Check, Random, Region, Setup, Sim, Work, RKEY, US};
 
 #[test]
@@ -101,6 +101,61 @@ fn duplicate_of_another_kind_is_not_served() -> Check {
     sim.settle()?;
     assert_eq!(*sim.b.discards, [Discard::Stale; 4]);
     assert_eq!((sim.b.node.atomics, sim.b.link.trace.len()), (1, 2));
+    Ok(())
+}
+
+#[test]
+fn requests_out_of_shape_end_the_connection_and_store_nothing() -> Check {
+    let range = |length| Reth {
+        iova: iova(0),
+        rkey: RKEY,
+        length,
+    };
+    let write = |length: Option<u32>, last| Request::Write {
+        target: length.map(range),
+        last,
+        immediate: None,
+    };
+    let send = |position| Request::Send {
+        position,
+        trailer: Trailer::None,
+    };
+    let begun = Some(write(Some(300), false));
+    let long_word = Request::AtomicWrite {
+        target: range(16),
+        value: [0; 8],
+    };
+    for (earlier, request, length) in [
+        (None, write(Some(8), true), 12),
+        (None, write(Some(8), true), 4),
+        (None, write(Some(8), false), 256),
+        (None, write(Some(256), false), 256),
+        (None, write(Some(300), true), 300),
+        (None, write(Some(300), false), 252),
+        (None, write(None, true), 8),
+        (None, send(Position::LAST), 8),
+        (None, Request::Read(range(8)), 8),
+        (None, Request::Read(range(u32::MAX)), 0),
+        (None, long_word, 0),
+        (begun, write(None, false), 256),
+        (begun, write(None, true), 48),
+        (begun, write(Some(8), true), 8),
+        (begun, send(Position::LAST), 44),
+        (begun, Request::Read(range(8)), 0),
+    ] {
+        let mut sim = connect(Service::Rc);
+        if let Some(earlier) = earlier {
+            sim.b.inject(&header(0, Body::Request(earlier)), &[1; 256]);
+            sim.settle()?;
+        }
+        let before = sim.b.node.ram.bytes.to_vec();
+        let n = earlier.is_some().into();
+        sim.b
+            .inject(&header(n, Body::Request(request)), &vec![2; length]);
+        sim.settle()?;
+        assert_eq!(*sim.b.node.events, [Event::InvalidRequest], "{request:?}");
+        assert!(*sim.b.node.ram.bytes == before && sim.b.state() == State::Error);
+    }
     Ok(())
 }
 
