@@ -8,7 +8,7 @@ from rig import Guest, Link
 from .support.driver import setting
 from .support.programs import scenario, start_scenario
 
-CYCLES = 1000
+CYCLES = 20_000
 
 
 def kernel_memory(guest: Guest) -> int:
@@ -23,11 +23,12 @@ def kernel_memory(guest: Guest) -> int:
 
 
 def test_connections_leave_nothing_behind(veth: Link, guest: Guest) -> None:
-    scenario(veth, "churn", cycles=CYCLES // 10)
+    scenario(veth, "churn", cycles=100)
     resources, memory = guest.run("rdma resource").stdout, kernel_memory(guest)
     scenario(veth, "churn", cycles=CYCLES)
     assert guest.run("rdma resource").stdout == resources
-    assert kernel_memory(guest) - memory < CYCLES * 1024
+    # A cycle that leaks one small object at each end exceeds this.
+    assert kernel_memory(guest) - memory < CYCLES * 100
 
 
 def test_many_busy_qps_on_one_cpu(link: Link, guest: Guest) -> None:

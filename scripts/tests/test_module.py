@@ -11,6 +11,7 @@ from rig.shell import Shell
 
 from .support.network import ROCE_PORT, netem, netem_statistics, own_veth, wait_until_gone
 from .support.programs import rping, scenario, start_scenario
+from .support.shared import spoiled
 
 ADD = "rdma link add {} type rxe netdev {}"
 
@@ -22,7 +23,7 @@ C_COUNTERS = """
 
 
 @pytest.fixture
-def guest(bare_guest: Guest) -> Iterator[Guest]:
+def guest(request: pytest.FixtureRequest, bare_guest: Guest) -> Iterator[Guest]:
     """A guest with no link and two netdevs, one and two. A test may unload its driver."""
     bare_guest.script("for name in one two; do ip link add $name up type dummy; done")
     yield bare_guest
@@ -32,6 +33,8 @@ def guest(bare_guest: Guest) -> Iterator[Guest]:
         modprobe rdma_rxe
     """)
     bare_guest.wait_until('[ -z "$(rdma link)" ]')
+    if open_sockets(bare_guest):
+        request.node.stash[spoiled] = True
 
 
 def open_sockets(place: Shell) -> int:

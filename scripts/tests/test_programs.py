@@ -5,7 +5,7 @@ import pytest
 
 from rig import Link
 
-from .support.programs import PERFTESTS, perftest, pingpong, rping
+from .support.programs import PERFTESTS, cm_example, perftest, pingpong, rping, rstream
 
 pytestmark = pytest.mark.parametrize("link", ["veth", "single"], indirect=True)
 either_connection = pytest.mark.parametrize("cm", [False, True], ids=["tcp", "rdma_cm"])
@@ -31,3 +31,12 @@ def test_pingpong(link: Link, transport: str, ipv6: bool) -> None:
 def test_rping(link: Link) -> None:
     rping(link)
     rping(link, link.server.ipv6)
+
+
+@pytest.mark.parametrize("program", ["ucmatose", "udaddy"])
+def test_cm_example(link: Link, program: str) -> None:
+    cm_example(link, program)
+
+
+def test_rstream(link: Link) -> None:
+    rstream(link)

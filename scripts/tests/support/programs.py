@@ -10,6 +10,7 @@ PERFTESTS = [
 ]
 
 _PORT = 18515
+_EXAMPLE_PORTS = {"ucmatose": 7471, "udaddy": 7174}
 
 
 def address(host: Host, ipv6: bool) -> str:
@@ -30,9 +31,9 @@ def scenario(link: Link, name: str, *, ipv6: bool = False, **options: object) ->
     return start_scenario(link, name, ipv6=ipv6, **options).wait(120).stdout
 
 
-def _converse(link: Link, server: str, client: str, *, cm: bool) -> str:
+def _converse(link: Link, server: str, client: str, *, cm: bool, port: int = _PORT) -> str:
     with link.server.start(server) as serving:
-        (link.server.wait_for_cm if cm else link.server.wait_for_tcp)(_PORT)
+        (link.server.wait_for_cm if cm else link.server.wait_for_tcp)(port)
         report = link.client.run(client, timeout=30).stdout
         serving.wait()
     return report
@@ -72,3 +73,19 @@ def rping(link: Link, target: str | None = None) -> None:
     command = f"rping -a {target or link.server.ipv4} -p {_PORT} -C 10 -S 5000 -V"
     report = _converse(link, f"{command} -s", f"{command} -c -v", cm=True)
     assert report.count("ping data: rdma-ping-") == 10
+
+
+def cm_example(link: Link, program: str) -> None:
+    """Runs ucmatose or udaddy."""
+    server, client = (f"{program} {role} {link.server.ipv4}" for role in ("-b", "-s"))
+    assert "return status 0" in _converse(
+        link, server, client, cm=True, port=_EXAMPLE_PORTS[program]
+    )
+
+
+def rstream(link: Link) -> None:
+    """Runs rstream with its check of the data."""
+    command, target = f"rstream -p {_PORT} -S 65536 -C 10 -T v", link.server.ipv4
+    report = _converse(link, f"{command} -b {target}", f"{command} -s {target}", cm=True)
+    assert "custom" in report
+    assert "failed" not in report
