@@ -10,6 +10,10 @@ use kernel::{
 
 pub use kernel::sync::SpinLockGuard as BhLockGuard;
 
+// Without it `spin_trylock()` always succeeds, so a nested `try_lock` would give a second `&mut T`.
+#[cfg(not(CONFIG_SMP))]
+compile_error!("the kext crate needs a kernel built with CONFIG_SMP");
+
 /// Creates a [`BhLock`] initialiser with a lock class of its own and, optionally, a name.
 #[macro_export]
 macro_rules! new_bh_lock {
