@@ -99,7 +99,7 @@ impl Memory {
     ///
     /// # Safety
     ///
-    /// `device` must have no DMA device, and must stay valid until the memory is released.
+    /// `device` must be valid, and have no DMA device.
     pub(crate) unsafe fn user(
         device: *mut sys::ib_device,
         addr: u64,

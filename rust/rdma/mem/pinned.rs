@@ -9,7 +9,8 @@ use kernel::{error::from_err_ptr, page::PAGE_SIZE, prelude::*};
 ///
 /// # Invariants
 ///
-/// `umem` is ours, and pins the range of `pages`, which has `traits`.
+/// `umem` is ours, and pins the range of `pages`, which has `traits`. We hold a reference to its
+/// device, which releasing it reads.
 pub(super) struct Pinned {
     umem: *mut sys::ib_umem,
     pages: PageList,
@@ -27,7 +28,7 @@ impl Pinned {
     ///
     /// # Safety
     ///
-    /// `device` must have no DMA device, and must outlive the result.
+    /// `device` must be valid, and have no DMA device.
     pub(super) unsafe fn new(
         device: *mut sys::ib_device,
         addr: usize,
@@ -36,8 +37,11 @@ impl Pinned {
     ) -> Result<Self> {
         // SAFETY: The device is valid, and the core checks the rest.
         let umem = unsafe { sys::rxe_shim_umem_get(device, addr, length, access.bits() as c_int) };
+        let umem = from_err_ptr(umem)?;
+        // SAFETY: The device is valid.
+        unsafe { sys::get_device((&raw mut (*device).__bindgen_anon_1.dev).cast()) };
         let mut this = Self {
-            umem: from_err_ptr(umem)?,
+            umem,
             pages: PageList::default(),
             traits: access.into(),
         };
@@ -75,7 +79,11 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: The umem is ours, and no span borrows its pages any more.
-        unsafe { sys::rxe_shim_umem_release(self.umem) };
+        // SAFETY: The umem and the reference are ours, and no span borrows the pages any more.
+        unsafe {
+            let device = (*self.umem).ibdev;
+            sys::rxe_shim_umem_release(self.umem);
+            sys::put_device((&raw mut (*device).__bindgen_anon_1.dev).cast());
+        }
     }
 }
