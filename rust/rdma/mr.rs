@@ -68,8 +68,7 @@ impl MrRequest<'_> {
             MrKind::User {
                 address, length, ..
             } => {
-                // SAFETY: Our devices have no DMA device. The core removes one only after its
-                // regions, whose memory `destroy` releases.
+                // SAFETY: The device is valid by the type invariant, and ours have no DMA device.
                 unsafe { Memory::user(self.device, address, length, self.access) }
             }
             MrKind::Fast { max_pages } => Memory::fast(max_pages),
@@ -99,7 +98,8 @@ pub trait MemoryRegion<D: Driver>: Send + Sync + Sized {
 
     /// Moves a user's region to another domain, or gives it other rights that its memory supports.
     ///
-    /// To change the range, a new region is created and the old one destroyed.
+    /// To change the range, a new region is created and the old one destroyed. This is called
+    /// first, with no change, and has to refuse if [`Self::retire`] would.
     fn modify(&self, pd: Option<&D::Pd>, access: Option<Access>) -> Result;
 
     /// Is asked first when the region is to be destroyed, and can refuse while windows are bound.
@@ -223,6 +223,10 @@ pub(crate) unsafe extern "C" fn modify<D: Driver>(
     let rights = access.unwrap_or(state.access.load(Relaxed));
 
     if changes(sys::IB_MR_REREG_TRANS) {
+        // The core reports success even if the old region then refuses to go, and its key lives on.
+        if let Err(error) = state.value.modify(None, None) {
+            return error.to_ptr();
+        }
         let (rights, dmah) = (rights as c_int, ptr::null_mut());
         // SAFETY: The current call asks for this registration.
         return unsafe { create_user::<D>(pd, address, length, iova, rights, dmah, udata) };
