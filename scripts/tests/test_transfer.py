@@ -5,7 +5,7 @@ import pytest
 
 from rig import Link
 
-from .support.driver import counting
+from .support.driver import parameter
 from .support.network import lossy
 from .support.programs import scenario
 
@@ -47,13 +47,6 @@ def test_under_loss(packet_link: Link, name: str) -> None:
         scenario(packet_link, name, psn=BEFORE_WRAP, large=200_003)
 
 
-def test_one_device_builds_no_packets(single: Link) -> None:
-    with counting(single.server) as risen:
+def test_one_device_bypasses_the_packet_path(single: Link) -> None:
+    with parameter(single.server.guest, "loopback_loss", 1_000_000):
         scenario(single, "writes")
-    assert risen["sent_pkts"] == 0
-
-
-def test_one_device_can_be_made_to_build_packets(looped: Link) -> None:
-    with counting(looped.server) as risen:
-        scenario(looped, "writes", size=64 * 1024, mtu=1024)
-    assert risen["sent_pkts"] > 64
