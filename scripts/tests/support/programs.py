@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs our scenarios, and the stock programs that need a server and a client."""
 
-from rig import Host, Link, Process
+from rig import CommandError, Host, Link, Process
 
 PERFTESTS = [
     f"ib_{operation}_{measure}"
@@ -10,6 +10,7 @@ PERFTESTS = [
 ]
 
 _PORT = 18515
+_NOBODY_LISTENS = "RDMA_CM_EVENT_REJECTED; error: 8."
 _EXAMPLE_PORTS = {"ucmatose": 7471, "udaddy": 7174}
 
 
@@ -51,7 +52,15 @@ def perftest(link: Link, program: str, *, cm: bool = False, ipv6: bool = False) 
         return f"{program} -d {host.device} --CPU-freq --iters {iterations} {path}"
 
     target = address(link.server, ipv6 and cm)
-    report = _converse(link, command(link.server), f"{command(link.client)} {target}", cm=cm)
+    server, client = command(link.server), f"{command(link.client)} {target}"
+    for attempts_left in (2, 1, 0):
+        try:
+            report = _converse(link, server, client, cm=cm)
+            break
+        except CommandError as error:
+            # perftest connects twice, and the second time nothing waits for the server to listen.
+            if not attempts_left or _NOBODY_LISTENS not in str(error):
+                raise
     assert [str(iterations)] in [line.split()[1:2] for line in report.splitlines()], report
 
 
