@@ -10,6 +10,10 @@ use zerocopy_derive::{Immutable, KnownLayout};
 /// The device's only port.
 const PORT: u8 = 1;
 
+/// `IBV_WC_WITH_INV`. The provider passes the flags on as they are, and to libibverbs the kernel's
+/// bit for this means a good IP checksum.
+const USER_WITH_INVALIDATE: u32 = 1 << 3;
+
 /// How a request ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
@@ -153,7 +157,7 @@ impl Completion {
         let (extra_flag, ex) = match self.extra {
             Extra::None => (0, 0),
             Extra::Immediate(data) => (sys::IB_WC_WITH_IMM, data.to_be()),
-            Extra::Invalidate(key) => (sys::IB_WC_WITH_INVALIDATE, key),
+            Extra::Invalidate(key) => (USER_WITH_INVALIDATE, key),
         };
         let (grh_flag, src_qp, sl) = match &self.origin {
             Some(origin) => (sys::IB_WC_GRH, origin.src_qp, origin.sl),
@@ -177,7 +181,10 @@ impl Completion {
     /// The form that a kernel ULP polls, which extends the user's.
     pub(super) fn to_kernel(self, wr_id: u64, qp: *mut sys::ib_qp) -> sys::ib_wc {
         let common = self.to_user(wr_id);
-        let mut flags = common.wc_flags;
+        let mut flags = common.wc_flags & !USER_WITH_INVALIDATE;
+        if let Extra::Invalidate(_) = self.extra {
+            flags |= sys::IB_WC_WITH_INVALIDATE;
+        }
         let mut wc = sys::ib_wc {
             status: common.status,
             opcode: common.opcode,
