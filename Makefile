@@ -34,7 +34,7 @@ lint:
 	@scripts/in-root python3 -m checks lint-scripts lint-rust
 
 bench:
-	@scripts/in-root --base python3 -m bench $(ARGS)
+	@scripts/in-root python3 -m bench $(ARGS)
 
 clean:
 	rm -rf build $(foreach folder,cargo checks modules programs,"$(or $(RXE_OUT),build)/$(folder)")

@@ -1,141 +1,117 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Measures this driver, the C driver and siw, in turns in one guest."""
+"""Runs the rounds, and reports."""
 
 import argparse
-import dataclasses
-import fnmatch
-import re
+import contextlib
+import itertools
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+import time
+from collections.abc import Iterator, Sequence
 
-from rig import Driver, Guest, KernelError, Link, RigError, build, emulated
+from rig import Driver, KernelError, Link, RigError, build
 
+from .chart import svg
+from .counters import Witness
+from .groups import narrowed
+from .options import parse_options
 from .profile import profile
-from .results import Results
-from .rows import SECTIONS
+from .program import Meter, build_meter
+from .results import NO_DRIVER, Results
+from .stage import Stage
+from .tables import markdown
 from .workload import Row, Section
 
 
-def positive(text: str) -> int:
-    """A whole number above zero."""
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
-
-
-def parse_options() -> tuple[argparse.Namespace, list[Section]]:
-    """The options, and the rows that they choose."""
-    names = [row.name for section in SECTIONS for row in section.rows]
-    parser = argparse.ArgumentParser(
-        prog="make bench ARGS=", description=__doc__, epilog=f"Rows: {', '.join(names)}."
-    )
-    add = parser.add_argument
-    add("rows", nargs="*", metavar="ROW", help="the rows whose names hold this text (all)")
-    add(
-        "--driver",
-        dest="drivers",
-        action="append",
-        type=Driver,
-        choices=list(Driver),
-        help="may be repeated (all three; with --profile, ours)",
-    )
-    add("--rounds", type=positive, default=5, help="turns for each driver (5)")
-    add("--seconds", type=positive, help="of each measurement (1; with --profile, 5)")
-    add("--cpus", type=positive, default=2, help="of the guest (2)")
-    add("--prepare", metavar="SCRIPT", help="to run in the guest whenever a topology is up")
-    add("--profile", action="store_true", help="print each row's busiest functions instead")
-    options = parser.parse_intermixed_args()
-
-    drivers = options.drivers or ([Driver.OURS] if options.profile else Driver)
-    options.drivers = list(dict.fromkeys(drivers))
-    options.seconds = options.seconds or (5 if options.profile else 1)
-
-    chosen = set[str]()
-    for text in options.rows or [""]:
-        chosen.update(fnmatch.filter(names, f"*{text}*") or parser.error(f"no row has {text!r}"))
-    sections = [
-        dataclasses.replace(section, rows=rows)
-        for section in SECTIONS
-        if (rows := tuple(row for row in section.rows if row.name in chosen))
-    ]
-    return options, sections
-
-
 def turn(
-    guest: Guest, driver: Driver, sections: list[Section], prepare: str | None
-) -> Iterator[tuple[Link, Row]]:
-    """Loads a driver, and yields each row that it can run, with a link for it."""
-    guest.load(driver)
+    stage: Stage, driver: Driver, sections: Sequence[Section], prepare: str | None, *, first: bool
+) -> Iterator[tuple[Link, Witness, Row]]:
+    """Loads a driver, and yields each row that it can run, with a link for it.
+
+    The `first` turn of a round also has the rows that need no driver.
+    """
     for section in sections:
-        with section.topology(guest) as link:
+        rows = [row for row in section.rows if driver in row.drivers or (first and not row.drivers)]
+        if not rows:
+            continue
+        if stage.guest.driver is not driver:
+            stage.guest.load(driver)
+        with section.topology(stage) as plain_link:
             if prepare:
-                guest.script(prepare)
-            yield from ((link, row) for row in section.rows if driver in row.drivers)
+                stage.guest.script(prepare)
+            for setting, neighbours in itertools.groupby(rows, lambda row: row.setting):
+                with setting(plain_link) as link:
+                    witness = Witness(link)
+                    yield from ((link, witness, row) for row in neighbours)
 
 
-def batches_received(link: Link) -> int:
-    """How many batches our driver has received whole, at both ends."""
-    return sum(host.counters().get("rcvd_batches", 0) for host in {link.server, link.client})
-
-
-def measure(link: Link, row: Row, driver: Driver, seconds: int, results: Results) -> None:
+def measure(link: Link, witness: Witness, row: Row, seconds: int, results: Results) -> None:
     """Adds one measurement to the results. A row that fails does not end the run."""
-    before = batches_received(link) if driver is Driver.OURS else None
+    column = str(link.client.guest.driver) if row.drivers else NO_DRIVER
+    if results.has_failed(row, column):
+        return
     try:
-        results.add(row, driver, row.workload.measure(link, seconds))
+        measurement = row.workload.measure(link, seconds)
+        results.add(row, column, measurement.figures, witness.advance(measurement.payload))
     except KernelError:
         raise
     except RigError as error:
-        print(f"{row.name} failed on {driver}: {error.report()}", file=sys.stderr)
-        results.failed.add((row, driver))
-    if before is not None:
-        results.batches[row] += batches_received(link) - before
+        print(f"{row.name} failed on {column}: {error.report()}", file=sys.stderr)
+        results.fail(row, column)
+        # What it did send must not be credited to the next row.
+        witness.advance(0)
 
 
-def describe_machine(guest: Guest, cpus: int) -> str:
-    """What the figures were measured on."""
-    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    guest_is = f"Linux {guest.run('uname -r').stdout.strip()} with {cpus} CPUs"
-    host_is = f"{len(model)} CPUs of {model[0]}"
-    if not emulated():
-        return f"{guest_is}, under KVM on {host_is}."
-    return (
-        f"{guest_is}, EMULATED by QEMU on {host_is}.\n"
-        "These figures compare the drivers; they do not say what real hardware does."
-    )
+def run_rounds(stage: Stage, sections: Sequence[Section], options: argparse.Namespace) -> Results:
+    """Measures every row in every round, and saves the figures after each."""
+    drivers: list[Driver] = options.drivers
+    results = Results(0, stage.describe())
+    start = time.monotonic()
+    for number in range(options.rounds):
+        # No driver always goes first.
+        shift = number % len(drivers)
+        for place, driver in enumerate(drivers[shift:] + drivers[:shift]):
+            progress = f"round {number + 1} of {options.rounds}: {driver}"
+            print(f"{time.monotonic() - start:4.0f} s  {progress}", file=sys.stderr)
+            for link, witness, row in turn(
+                stage, driver, sections, options.prepare, first=not place
+            ):
+                measure(link, witness, row, options.seconds, results)
+        results.rounds += 1
+        results.save(options.save)
+    return results
+
+
+def report(results: Results, chosen: set[str], options: argparse.Namespace) -> int:
+    """Prints the tables, draws the chart, and returns the exit status."""
+    if not (sections := narrowed(chosen & results.figures.keys())):
+        raise RigError("none of these rows was measured")
+    print(f"\n{markdown(results, sections)}")
+    if options.chart:
+        options.chart.write_text(svg(results, sections))
+    return 1 if chosen & results.failed.keys() else 0
 
 
 def main() -> int:
     """Returns the exit status."""
-    options, sections = parse_options()
-    drivers: list[Driver] = options.drivers
-    if Driver.OURS in drivers:
-        build.modules()
+    options, chosen = parse_options()
+    if options.load:
+        return report(Results.load(options.load), chosen, options)
 
-    with Guest(None, cpus=options.cpus) as guest:
+    sections = narrowed(chosen)
+    if Driver.OURS in options.drivers or any(name.endswith("-to-ours") for name in chosen):
+        build.modules()
+    if any(isinstance(row.workload, Meter) for section in sections for row in section.rows):
+        build_meter()
+
+    with contextlib.ExitStack() as undo:
+        stage = Stage(undo, options.cpus)
         if options.profile:
-            for driver in drivers:
-                for link, row in turn(guest, driver, sections, options.prepare):
+            for place, driver in enumerate(options.drivers):
+                for link, _, row in turn(stage, driver, sections, options.prepare, first=not place):
                     print(profile(link, row, options.seconds), flush=True)
             return 0
-
-        results = Results(drivers)
-        for number in range(options.rounds):
-            # No driver always goes first.
-            first = number % len(drivers)
-            for driver in drivers[first:] + drivers[:first]:
-                print(f"round {number + 1} of {options.rounds}: {driver}", file=sys.stderr)
-                for link, row in turn(guest, driver, sections, options.prepare):
-                    if (row, driver) not in results.failed:
-                        measure(link, row, driver, options.seconds, results)
-        machine = describe_machine(guest, options.cpus)
-
-    for section in sections:
-        print(f"\n{results.table(section)}")
-    print(f"\nRounds: {options.rounds}. Each cell is the median (lowest-highest).")
-    print(f"A ratio above 1 means that ours is the faster.\n{machine}")
-    return 1 if results.failed else 0
+        results = run_rounds(stage, sections, options)
+    return report(results, chosen, options)
 
 
 if __name__ == "__main__":

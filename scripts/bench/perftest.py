@@ -1,38 +1,45 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs perftest's programs and reads their reports."""
 
+import functools
 from dataclasses import dataclass
 
-from rig import Driver, Host, Link, RigError
+from rig import Driver, Host, Link, Result, RigError
 
-from .workload import Metric
+from .workload import BANDWIDTH, RATE, Measurement, Metric
 
 PORT = 18515
 
-BANDWIDTH = Metric("MiB/s")
-MESSAGE_RATE = Metric("thousand/s")
 TYPICAL = Metric("us, typical", lower_is_better=True)
 P99 = Metric("us, 99%", lower_is_better=True)
 
 #: Where the report's line of figures has each metric, and the factor to its unit.
-_COLUMNS = {BANDWIDTH: (3, 1), MESSAGE_RATE: (4, 1000), TYPICAL: (4, 1), P99: (7, 1)}
-#: Round trips in a latency run, for each second that was asked for.
-_ROUND_TRIPS = 2000
+_COLUMNS = {BANDWIDTH: (3, 1), RATE: (4, 1000), TYPICAL: (4, 1), P99: (7, 1)}
+
+
+@functools.cache
+def _device_options(host: Host) -> str:
+    # iWARP connects only by rdma_cm, and siw cannot listen on the wildcard address while
+    # it has a device in another namespace.
+    if host.guest.driver is Driver.SIW:
+        return f"-d {host.device} -R --bind_source_ip {host.ipv4}"
+    return f"-d {host.device} -x {host.gid_index()}"
+
+
+def _run_both(link: Link, command: str, timeout: float) -> tuple[Result, Result]:
+    server, client = (f"{command} -F {_device_options(h)}" for h in (link.server, link.client))
+    return link.run_both(
+        server.split(),
+        [*client.split(), link.server.ipv4],
+        port=PORT,
+        rdma_cm=link.server.guest.driver is Driver.SIW,
+        timeout=timeout,
+    )
 
 
 def run(link: Link, command: str, timeout: float = 60) -> str:
     """Runs a program at both ends, and returns the client's report."""
-    # iWARP has no other way to connect.
-    rdma_cm = link.server.guest.driver is Driver.SIW
-
-    def on(host: Host) -> str:
-        # siw cannot listen on the wildcard address while it has a device in another namespace.
-        address = f"-R --bind_source_ip {host.ipv4}" if rdma_cm else f"-x {host.gid_index()}"
-        return f"{command} -F -d {host.device} {address}"
-
-    server, client = on(link.server), f"{on(link.client)} {link.server.ipv4}"
-    _, result = link.run_both(server, client, port=PORT, rdma_cm=rdma_cm, timeout=timeout)
-    return result.stdout
+    return _run_both(link, command, timeout)[1].stdout
 
 
 @dataclass(frozen=True)
@@ -40,16 +47,31 @@ class Perftest:
     """A perftest program with its options, as a workload."""
 
     command: str
-    metrics: tuple[Metric, ...]
+    metrics: tuple[Metric, ...] = (BANDWIDTH,)
+    #: Requests on each QP for each second that was asked for, in place of a timed run.
+    count: int | None = None
+    #: Whether to believe the server, because the client is not told what was lost.
+    as_received: bool = False
 
-    def measure(self, link: Link, seconds: int) -> list[float]:
-        """One figure for each metric."""
-        # A timed run reports no percentiles.
-        length = f"-n {seconds * _ROUND_TRIPS}" if TYPICAL in self.metrics else f"-D {seconds} -f 0"
-        report = run(link, f"{self.command} {length}", timeout=30 + 2 * seconds)
+    def measure(self, link: Link, seconds: int) -> Measurement:
+        """Runs the program at both ends."""
+        length = f"-n {seconds * self.count}" if self.count else f"-D {seconds} -f 0"
+        server, client = _run_both(link, f"{self.command} {length}", timeout=30 + 5 * seconds)
+        report = (server if self.as_received else client).stdout
         try:
-            figures = report[report.index(" #bytes") :].splitlines()[1].split()
+            line = report[report.index(" #bytes") :].splitlines()[1].split()
             columns = (_COLUMNS[metric] for metric in self.metrics)
-            return [float(figures[column]) * factor for column, factor in columns]
+            figures = [float(line[column]) * factor for column, factor in columns]
+            return Measurement(figures, payload=int(line[0]) * int(line[1]))
         except (ValueError, IndexError) as error:
             raise RigError(f"no figures in the report of {self.command}:\n{report}") from error
+
+
+def bulk(verb: str, mtu: int = 4096) -> Perftest:
+    """The bandwidth of 64 KiB messages."""
+    return Perftest(f"ib_{verb}_bw -s 65536 -m {mtu}")
+
+
+def latency(command: str, round_trips: int = 2000) -> Perftest:
+    """The typical latency and the 99th percentile, which a timed run would not report."""
+    return Perftest(command, (TYPICAL, P99), count=round_trips)

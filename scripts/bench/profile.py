@@ -12,11 +12,11 @@ _FUNCTIONS = 50
 
 def profile(link: Link, row: Row, seconds: int) -> str:
     """Samples every CPU while the row runs, and returns the busiest objects and functions."""
-    guest = link.server.guest
+    guest = link.client.guest
     guest.run("rm -f perf.data")
     with guest.start("exec perf record -a -e cpu-clock -F 999 -B -N -o perf.data") as perf:
         guest.wait_until("test -s perf.data", by=perf)
-        figures = row.workload.measure(link, seconds)
+        figures = row.workload.measure(link, seconds).figures
         perf.stop(signal.SIGINT)
 
     def report(keys: str, lines: int) -> str:

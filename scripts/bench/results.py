@@ -1,64 +1,93 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The figures of a run, and their tables."""
+"""The figures of a run, and how they stand against the targets."""
 
-from collections import Counter, defaultdict
+import dataclasses
+import json
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
+from typing import Self
 
-from rig import Driver
+from rig import Driver, RigError
 
-from .workload import Metric, Row, Section
+from .workload import Metric, Row, Target
+
+#: The column of the rows that need no driver.
+NO_DRIVER = "no RDMA"
 
 
-def _number(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:.1f}"
-
-
+@dataclass
 class Results:
-    """Every round's figures."""
+    """Every round's figures. A column is a driver's name, or `NO_DRIVER`."""
 
-    def __init__(self, drivers: Sequence[Driver]) -> None:
-        self._drivers = drivers
-        self._peers = [d for d in drivers if d is not Driver.OURS and Driver.OURS in drivers]
-        self._figures: dict[tuple[Row, Driver, Metric], list[float]] = defaultdict(list)
-        #: How far our ``rcvd_batches`` counter moved.
-        self.batches: Counter[Row] = Counter()
-        self.failed: set[tuple[Row, Driver]] = set()
+    rounds: int
+    machine: str
+    #: By row, column and unit.
+    figures: dict[str, dict[str, dict[str, list[float]]]] = field(default_factory=dict)
+    #: How far our ``rcvd_batches`` counter moved, by row.
+    batches: dict[str, int] = field(default_factory=dict)
+    #: The columns that failed, by row.
+    failed: dict[str, list[str]] = field(default_factory=dict)
 
-    def add(self, row: Row, driver: Driver, figures: Sequence[float]) -> None:
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        """Reads what `save` wrote."""
+        try:
+            return cls(**json.loads(file.read_text()))
+        except (OSError, TypeError, ValueError) as error:
+            raise RigError(f"{file} holds no results: {error}") from error
+
+    def save(self, file: Path) -> None:
+        """Writes JSON."""
+        file.write_text(json.dumps(dataclasses.asdict(self), indent=1) + "\n")
+
+    def add(self, row: Row, column: str, figures: Sequence[float], batches: int) -> None:
         """Records one measurement."""
+        units = self.figures.setdefault(row.name, {}).setdefault(column, {})
         for metric, figure in zip(row.workload.metrics, figures, strict=True):
-            self._figures[row, driver, metric].append(figure)
+            units.setdefault(metric.unit, []).append(figure)
+        if column == Driver.OURS:
+            self.batches[row.name] = self.batches.get(row.name, 0) + batches
 
-    def table(self, section: Section) -> str:
-        """A section's figures, in Markdown."""
-        header = [section.title, "unit", *self._drivers, *(f"vs {peer}" for peer in self._peers)]
-        if self.batches:
-            header.append("rcvd_batches")
-        lines = [header]
-        for row in section.rows:
-            for metric in row.workload.metrics:
-                cells = [row.name, metric.unit]
-                cells += [self._summary(row, driver, metric) for driver in self._drivers]
-                cells += [self._ratio(row, peer, metric) for peer in self._peers]
-                if self.batches:
-                    cells.append(str(self.batches[row]))
-                lines.append(cells)
+    def fail(self, row: Row, column: str) -> None:
+        """Records a failure, which voids the earlier rounds too."""
+        self.figures.setdefault(row.name, {}).pop(column, None)
+        self.failed.setdefault(row.name, []).append(column)
 
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(1, ["-" * width for width in widths])
-        return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    def has_failed(self, row: Row, column: str) -> bool:
+        """Whether a measurement failed."""
+        return column in self.failed.get(row.name, [])
 
-    def _summary(self, row: Row, driver: Driver, metric: Metric) -> str:
-        if (row, driver) in self.failed:
-            return "FAILED"
-        if not (figures := self._figures[row, driver, metric]):
-            return ""
-        return f"{_number(median(figures))} ({_number(min(figures))}-{_number(max(figures))})"
+    def series(self, name: str, column: str, metric: Metric) -> list[float]:
+        """Each round's figure, if the row of that name was measured."""
+        return self.figures.get(name, {}).get(column, {}).get(metric.unit, [])
 
-    def _ratio(self, row: Row, peer: Driver, metric: Metric) -> str:
-        pair = (peer, Driver.OURS) if metric.lower_is_better else (Driver.OURS, peer)
-        above, below = (self._figures[row, driver, metric] for driver in pair)
-        if any((row, driver) in self.failed for driver in pair) or not (above and below):
-            return ""
-        return f"{median(above) / median(below):.2f}x" if median(below) else ""
+    def ratio(self, row: Row, metric: Metric, against: Driver | str) -> float | None:
+        """How many times better our median is than another driver's, or than ours in a row."""
+        ours = self.series(row.name, Driver.OURS, metric)
+        if isinstance(against, Driver):
+            theirs = self.series(row.name, against, metric)
+        else:
+            theirs = self.series(against, Driver.OURS, metric)
+        if not (ours and theirs):
+            return None
+        above, below = map(median, (theirs, ours) if metric.lower_is_better else (ours, theirs))
+        if below <= 0:
+            return math.inf if above > 0 else None
+        return above / below
+
+    def verdicts(self, row: Row, metric: Metric) -> dict[Target, bool | None]:
+        """Whether each of a metric's targets is met, or None if it lacks a figure."""
+
+        def is_met(target: Target) -> bool | None:
+            if self.has_failed(row, Driver.OURS):
+                return False
+            if target.against:
+                reached = self.ratio(row, metric, target.against)
+            else:
+                reached = min(self.series(row.name, Driver.OURS, metric), default=None)
+            return None if reached is None else reached >= target.least
+
+        return {target: is_met(target) for target in row.targets if target.only in (None, metric)}

@@ -1,48 +1,74 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the bench measures."""
+"""The rows that have targets, which are what the bench measures by default."""
 
-from rig import Driver, topology
+from rig import Driver
 
-from .perftest import BANDWIDTH, MESSAGE_RATE, P99, TYPICAL, Perftest
-from .workload import Row, Section
+from .conditions import Lossy
+from .fio import Fio, nvme_disk
+from .perftest import TYPICAL, Perftest, bulk, latency
+from .program import Meter
+from .stage import Stage
+from .workload import RATE, Metric, Row, Section, Target
 
-#: siw has neither a path MTU nor atomics.
-ROCE = (Driver.OURS, Driver.C)
-
-
-def _bulk(verb: str, mtu: int = 4096) -> Perftest:
-    return Perftest(f"ib_{verb}_bw -s 65536 -m {mtu}", (BANDWIDTH,))
-
-
-def _latency(command: str) -> Perftest:
-    return Perftest(command, (TYPICAL, P99))
+VERBS = ("write", "send", "read")
+_ALL: tuple[Driver, ...] = tuple(Driver)
 
 
-SECTIONS = (
+def _times(c: float, siw: float | None = None) -> tuple[Target, ...]:
+    return (Target(c, Driver.C), *([Target(siw, Driver.SIW)] if siw else []))
+
+
+def _busy_qps(count: int) -> Perftest:
+    # A fixed amount of work: a timed run would end with most of it half done, and uncounted.
+    return Perftest(f"ib_write_bw -s 8192 -m 4096 -q {count} -t 8 -Q 1 -N", count=12288 // count)
+
+
+_LATENCY = (*_times(2), Target(1, Driver.SIW, only=TYPICAL))
+_FAIRNESS = Meter(
+    "stream op=write size=8192 qps=1024 depth=4",
+    {"least_share": Metric("% of the mean, least served QP")},
+    milliseconds=750,
+)
+
+TARGETS = (
     Section(
         "Two devices, over veth",
-        topology.veth,
+        Stage.veth,
         (
-            Row("write-64k-mtu4096", _bulk("write")),
-            Row("send-64k-mtu4096", _bulk("send")),
-            Row("read-64k-mtu4096", _bulk("read")),
-            Row("write-64k-mtu1024", _bulk("write", 1024), ROCE),
-            Row("send-64k-mtu1024", _bulk("send", 1024), ROCE),
-            Row("read-64k-mtu1024", _bulk("read", 1024), ROCE),
-            Row("write-64b-rate", Perftest("ib_write_bw -s 64", (MESSAGE_RATE,))),
-            Row("send-64b-latency", _latency("ib_send_lat -s 64")),
-            Row("write-64b-latency", _latency("ib_write_lat -s 64")),
-            Row("read-64b-latency", _latency("ib_read_lat -s 64")),
-            Row("atomic-latency", _latency("ib_atomic_lat"), ROCE),
+            *(Row(f"{verb}-64k-mtu4096", bulk(verb), _times(4, 2), _ALL) for verb in VERBS),
+            *(Row(f"{verb}-64k-mtu1024", bulk(verb, 1024), _times(8)) for verb in VERBS),
+            Row("write-64b-rate", Perftest("ib_write_bw -s 64", (RATE,)), _times(3), _ALL),
+            *(
+                Row(f"{verb}-64b-latency", latency(f"ib_{verb}_lat -s 64"), _LATENCY, _ALL)
+                for verb in ("send", "write", "read")
+            ),
+            Row("atomic-latency", latency("ib_atomic_lat"), _times(2)),
+            *(Row(f"loss-{verb}", Lossy(bulk(verb)), _times(3)) for verb in ("write", "read")),
+            *(
+                Row(
+                    f"{transport.lower()}-received",
+                    Perftest(f"ib_send_bw -c {transport} -s {size} -m 4096", as_received=True),
+                    _times(2),
+                )
+                for transport, size in (("UC", 65536), ("UD", 4096))
+            ),
+            Row(
+                "odp-write",
+                Perftest("ib_write_bw -s 65536 -m 4096 --odp --perform_warm_up"),
+                _times(2),
+            ),
+            Row("qps-8", _busy_qps(8), drivers=(Driver.OURS,)),
+            Row("qps-1024", _busy_qps(1024), (*_times(2), Target(0.8, "qps-8"))),
+            Row("qps-1024-fairness", _FAIRNESS, (Target(50, None),), (Driver.OURS,)),
         ),
     ),
     Section(
         "One device, to itself",
-        topology.single,
+        Stage.single,
         (
-            Row("local-write-64k", _bulk("write")),
-            Row("local-send-64k", _bulk("send")),
-            Row("local-read-64k", _bulk("read")),
+            *(Row(f"local-{verb}-64k", bulk(verb), _times(8, 4), _ALL) for verb in VERBS),
+            Row("nvme-4k-random", Fio(4096, 32, random=True), _times(2), setting=nvme_disk),
+            Row("nvme-1m-sequential", Fio(2**20, 4, random=False), _times(4), setting=nvme_disk),
         ),
     ),
 )

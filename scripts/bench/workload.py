@@ -1,12 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """What a row of the bench is made of."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from rig import Driver, Guest, Link
+from rig import Driver, Link
+
+from .stage import Stage
+
+#: siw has neither a path MTU nor atomics, and few of the other features.
+ROCE = (Driver.OURS, Driver.C)
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,18 @@ class Metric:
     lower_is_better: bool = False
 
 
+BANDWIDTH = Metric("MiB/s")
+RATE = Metric("thousand/s")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One figure for each metric, and the bytes that are known to have gone from end to end."""
+
+    figures: Sequence[float]
+    payload: int
+
+
 class Workload(Protocol):
     """Something to run on a link."""
 
@@ -24,23 +42,42 @@ class Workload(Protocol):
     def metrics(self) -> tuple[Metric, ...]:
         """What it measures."""
 
-    def measure(self, link: Link, seconds: int) -> list[float]:
-        """Runs for about `seconds`, and returns one figure for each metric."""
+    def measure(self, link: Link, seconds: int) -> Measurement:
+        """Runs for a time in proportion to `seconds`."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """The least that our figure may be, as a ratio to another driver's or to another row's.
+
+    With nothing to be `against`, it is the least that any round's figure may be.
+    """
+
+    least: float
+    against: Driver | str | None
+    #: The metric that it holds for, if not for all.
+    only: Metric | None = None
+
+
+NO_SLOWER = (Target(1, Driver.C),)
 
 
 @dataclass(frozen=True)
 class Row:
-    """A workload, and the drivers that can run it."""
+    """A workload, and the drivers that can run it. With none, it runs once a round."""
 
     name: str
     workload: Workload
-    drivers: tuple[Driver, ...] = tuple(Driver)
+    targets: tuple[Target, ...] = ()
+    drivers: tuple[Driver, ...] = ROCE
+    #: Changes the link, once for neighbouring rows that have the same setting.
+    setting: Callable[[Link], AbstractContextManager[Link]] = contextlib.nullcontext
 
 
 @dataclass(frozen=True)
 class Section:
-    """The rows that share a topology."""
+    """The rows that share a topology and a table."""
 
     title: str
-    topology: Callable[[Guest], AbstractContextManager[Link]]
+    topology: Callable[[Stage], AbstractContextManager[Link]]
     rows: tuple[Row, ...]

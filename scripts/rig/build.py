@@ -11,7 +11,8 @@ from . import paths
 from .errors import RigError
 
 
-def _make(output: Path, *arguments: str) -> None:
+def run_make(output: Path, *arguments: str) -> None:
+    """Runs make, one at a time for each output folder."""
     output.mkdir(parents=True, exist_ok=True)
     command = ["make", "--no-print-directory", f"-j{os.process_cpu_count()}", *arguments]
     with (output / ".lock").open("w") as lock:
@@ -24,7 +25,7 @@ def _make(output: Path, *arguments: str) -> None:
 
 def kbuild(output: Path, *arguments: str) -> None:
     """Runs Kbuild on the project, for the guests' kernel."""
-    _make(output, "-C", str(paths.KERNEL), f"M={paths.PROJECT}", f"MO={output}", *arguments)
+    run_make(output, "-C", str(paths.KERNEL), f"M={paths.PROJECT}", f"MO={output}", *arguments)
 
 
 def modules() -> None:
@@ -36,4 +37,4 @@ def modules() -> None:
 def programs() -> None:
     """Brings the guest tests' programs up to date. Guests have them on their PATH."""
     source = paths.PROJECT / "scripts/tests/programs"
-    _make(paths.PROGRAMS, "-s", "-C", str(source), f"O={paths.PROGRAMS}")
+    run_make(paths.PROGRAMS, "-s", "-C", str(source), f"O={paths.PROGRAMS}")
