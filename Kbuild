@@ -47,6 +47,10 @@ $(eval $(call uses,rust/rxe/rxe.o,sys kext net rdma roce))
 $(eval $(call uses,rust/sim/sim.o,kext roce))
 $(eval $(call uses,kunit/rdma_rxe_kunit.o,kext rdma sim))
 
+# There is no LTO, so the per-packet path is marked `#[inline]` across the
+# crates. It is long, and LLVM would stop taking the hint halfway.
+RUSTFLAGS_rust/rxe/rxe.o += -Cllvm-args=-inlinehint-threshold=4000
+
 # Kbuild does not track `env!`, through which the version reaches Rust.
 $(obj)/rust/rxe/rxe.o: $(src)/Kbuild
 

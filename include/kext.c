@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/module.h>
+#include <linux/sched/isolation.h>
 
 #include "kext.h"
 
@@ -94,4 +95,15 @@ u64 rxe_shim_counter_read(u64 __percpu *counter, unsigned int cpu)
 bool rxe_shim_cpu_possible(unsigned int cpu)
 {
 	return cpu_possible(cpu);
+}
+
+bool rxe_shim_cpu_online(unsigned int cpu)
+{
+	return cpu_online(cpu);
+}
+
+unsigned int rxe_shim_next_housekeeping_cpu(void)
+{
+	return cpumask_next_and_wrap(smp_processor_id(), cpu_online_mask,
+				     housekeeping_cpumask(HK_TYPE_DOMAIN));
 }

@@ -34,5 +34,7 @@ u64 __percpu *rxe_shim_alloc_counters(size_t count);
 void rxe_shim_counter_add(u64 __percpu *counter, u64 amount);
 u64 rxe_shim_counter_read(u64 __percpu *counter, unsigned int cpu);
 bool rxe_shim_cpu_possible(unsigned int cpu);
+bool rxe_shim_cpu_online(unsigned int cpu);
+unsigned int rxe_shim_next_housekeeping_cpu(void);
 
 #endif /* RXE_KEXT_H */

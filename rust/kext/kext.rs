@@ -8,6 +8,7 @@
 
 mod bh;
 mod counters;
+mod cpu;
 mod lock;
 pub mod netdev;
 mod param;
@@ -21,6 +22,7 @@ mod work;
 
 pub use bh::{Bh, BhGuard};
 pub use counters::Counters;
+pub use cpu::{AtomicCpu, Cpu};
 pub use lock::{BhLock, BhLockGuard};
 pub use param::{Param, ParamValue};
 pub use runner::Runner;

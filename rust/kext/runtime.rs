@@ -2,6 +2,7 @@
 
 //! The work queues of the module, and the wait for its callbacks when it is unloaded.
 
+use crate::cpu::Online;
 use core::ptr;
 use kernel::{
     prelude::*,
@@ -17,6 +18,8 @@ pub(crate) static THREADED: Queue = Queue::new();
 
 /// The queue of every [`BhWork`](crate::BhWork).
 pub(crate) static SOFTIRQ: Queue = Queue::new();
+/// The same for those that ask for high priority.
+pub(crate) static HIGH_SOFTIRQ: Queue = Queue::new();
 
 /// One for the [`Runtime`] and one for each [`Hold`]; zero while there is no `Runtime`.
 static USERS: Atomic<u32> = Atomic::new(0);
@@ -38,6 +41,7 @@ impl Runtime {
         // Block devices and file systems write back through us.
         THREADED.open(name, sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM)?;
         SOFTIRQ.open(name, sys::WQ_BH | sys::WQ_PERCPU)?;
+        HIGH_SOFTIRQ.open(name, sys::WQ_BH | sys::WQ_PERCPU | sys::WQ_HIGHPRI)?;
         Ok(runtime)
     }
 
@@ -52,6 +56,7 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         THREADED.close();
         SOFTIRQ.close();
+        HIGH_SOFTIRQ.close();
         // An RCU callback can queue another, so one barrier is not enough.
         while USERS.cmpxchg(1, 0, Full).is_err() {
             rcu::rcu_barrier();
@@ -111,19 +116,20 @@ impl Queue {
         }
     }
 
-    /// Queues `work`, and returns whether this call has done so.
+    /// Queues `work` for `cpu`, or else for this one, and returns whether this call has done so.
     ///
     /// # Safety
     ///
     /// `work` must be initialised and, if it is queued, stay valid until it starts or is cancelled.
     #[inline]
-    pub(crate) unsafe fn push(&self, work: *mut sys::work_struct) -> bool {
+    pub(crate) unsafe fn push(&self, work: *mut sys::work_struct, cpu: Option<Online<'_>>) -> bool {
         let _rcu = rcu::read_lock();
         let queue = self.0.load(Acquire);
         if queue.is_null() {
             return false;
         }
+        let cpu = cpu.map_or(sys::WORK_CPU_UNBOUND as c_int, |cpu| cpu.id() as c_int);
         // SAFETY: The queue is valid by the type invariant, and the caller vouches for `work`.
-        unsafe { sys::queue_work_on(sys::WORK_CPU_UNBOUND as c_int, queue, work) }
+        unsafe { sys::queue_work_on(cpu, queue, work) }
     }
 }

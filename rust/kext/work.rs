@@ -7,6 +7,7 @@
 //! items of one owner apart.
 
 use crate::{
+    cpu::{Cpu, Online},
     runtime::{self, Queue},
     Bh, BhGuard,
 };
@@ -61,7 +62,7 @@ impl<T: WorkHandler<ID>, const ID: u32> Work<T, ID> {
     /// Makes the handler start at least once more, and see all that the caller did. Any context.
     #[inline]
     pub fn queue(owner: ArcBorrow<'_, T>) {
-        Item::queue(owner, |owner| &owner.work().item, &runtime::THREADED);
+        Item::queue(owner, |owner| &owner.work().item, &runtime::THREADED, None);
     }
 
     /// Cancels the item, waits for its handler, and makes `queue` do nothing from now on. Sleeps.
@@ -82,6 +83,9 @@ impl<T: WorkHandler<ID>, const ID: u32> Work<T, ID> {
 
 /// The owner of a [`BhWork`].
 pub trait BhWorkHandler<const ID: u32 = 0>: Send + Sync + Sized + 'static {
+    /// Whether the item runs in the high-priority softirq instead of that of the tasklets.
+    const HIGH_PRIORITY: bool = false;
+
     /// Returns the item.
     fn bh_work(&self) -> &BhWork<Self, ID>;
 
@@ -105,7 +109,23 @@ impl<T: BhWorkHandler<ID>, const ID: u32> BhWork<T, ID> {
     /// Makes the handler start at least once more, and see all that the caller did. Any context.
     #[inline]
     pub fn queue(owner: ArcBorrow<'_, T>) {
-        Item::queue(owner, |owner| &owner.bh_work().item, &runtime::SOFTIRQ);
+        Self::queue_for(owner, None);
+    }
+
+    /// As [`queue`](Self::queue), but for `cpu` if that is online.
+    #[inline]
+    pub fn queue_on(owner: ArcBorrow<'_, T>, cpu: Cpu, bh: &Bh) {
+        Self::queue_for(owner, cpu.online(bh));
+    }
+
+    #[inline]
+    fn queue_for(owner: ArcBorrow<'_, T>, cpu: Option<Online<'_>>) {
+        let queue = if T::HIGH_PRIORITY {
+            &runtime::HIGH_SOFTIRQ
+        } else {
+            &runtime::SOFTIRQ
+        };
+        Item::queue(owner, |owner| &owner.bh_work().item, queue, cpu);
     }
 
     /// Cancels the item, waits for its handler, and makes `queue` do nothing from now on. Sleeps.
@@ -172,11 +192,16 @@ impl<T> Item<T> {
     }
 
     #[inline]
-    fn queue(owner: ArcBorrow<'_, T>, item_of: impl FnOnce(&T) -> &Self, queue: &Queue) {
+    fn queue(
+        owner: ArcBorrow<'_, T>,
+        item_of: impl FnOnce(&T) -> &Self,
+        queue: &Queue,
+        cpu: Option<Online<'_>>,
+    ) {
         let item = item_of(&owner);
         let already_due = item.swap_owner(Some(owner.into())).is_some();
         // SAFETY: `new` initialised the work, and the reference just stored keeps it valid.
-        if !already_due && !unsafe { queue.push(item.work.get()) } {
+        if !already_due && !unsafe { queue.push(item.work.get(), cpu) } {
             // Either the item or the runtime has been shut down.
             item.swap_owner(None);
         }

@@ -108,3 +108,11 @@ pub struct Attributes {
     /// How many READ, atomic and FLUSH requests may await their responses.
     pub max_rd_atomic: u8,
 }
+
+impl Attributes {
+    /// Whether a packet may be sent again before its timeout.
+    #[inline]
+    pub(crate) fn allows_probes(&self) -> bool {
+        self.timeout > 0 && self.retry_count > 0
+    }
+}

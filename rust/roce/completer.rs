@@ -14,6 +14,9 @@ use crate::{
     Buffer, Counter, Discard, Fault, Host, Nanos, Operation, Payload, Psn, Rejected, Status,
 };
 
+/// In a long message, at least one packet in this many asks for an acknowledgement.
+const MAX_ACK_INTERVAL: u32 = 128;
+
 /// Why the completer did not simply take a packet.
 pub(crate) enum Stop {
     Rejected(Rejected),
@@ -40,6 +43,8 @@ pub(crate) struct Completer {
     unacknowledged: Psn,
     /// The requester has gone back to `unacknowledged`, so more signs of that loss are old news.
     recovering: bool,
+    /// The window has been cut for a congestion mark, and is not cut again until this is confirmed.
+    slowed_until: Option<Psn>,
     timer: RetryTimer,
     window: Window,
 }
@@ -68,7 +73,7 @@ impl Completer {
     /// How often to ask for an acknowledgement, so that the window stays open.
     #[inline]
     pub(crate) fn ack_interval(&self) -> u32 {
-        self.window.size() / 4
+        (self.window.size() / 4).min(MAX_ACK_INTERVAL)
     }
 
     /// Whether the requester is waiting out an RNR NAK.
@@ -94,6 +99,14 @@ impl Completer {
     pub(crate) fn congested(&mut self) {
         self.window.shrink();
         self.timer.forget_sample();
+    }
+
+    /// A queue on the path is filling up. The window is cut at most once a round trip.
+    pub(crate) fn slow_down(&mut self, requester: &Requester) {
+        if self.slowed_until.is_none() && self.unacknowledged != requester.frontier() {
+            self.slowed_until = Some(requester.frontier());
+            self.window.shrink();
+        }
     }
 
     /// Starts the wait for an answer anew. While we cannot send, silence is not the peer's fault.
@@ -196,7 +209,8 @@ impl Completer {
         }
         requester.batches.delivered(self.unacknowledged);
         self.recovering = false;
-        self.window.grow(packets);
+        self.slowed_until = (self.slowed_until).filter(|&psn| !psn.precedes(self.unacknowledged));
+        self.window.grow(packets, cx.attributes.mtu);
         self.timer.progressed(cx.now, self.unacknowledged);
         self.await_answer(cx, requester);
     }
@@ -308,10 +322,20 @@ impl Completer {
     ) -> Result<(), Status> {
         match self.timer.expire(cx.now) {
             None => return Ok(()),
-            Some(Expiry::Overdue) => cx.host.count(Counter::Probe),
-            Some(Expiry::Timeout) => self.spend_retry(cx)?,
+            Some(Expiry::Overdue) if requester.has_not_asked(self.unacknowledged) => {
+                requester.ask_again(cx, self.unacknowledged);
+                return Ok(());
+            }
+            // The peer may merely be slow, so the window keeps its size for when it answers.
+            Some(Expiry::Overdue) => {
+                cx.host.count(Counter::Probe);
+                self.go_back(requester);
+            }
+            Some(Expiry::Timeout) => {
+                self.spend_retry(cx)?;
+                self.lost(requester);
+            }
         }
-        self.lost(requester);
         self.window.close();
         Ok(())
     }

@@ -17,6 +17,9 @@ pub trait Queues {
     /// is a local operation, carries it out.
     fn begin_send(&mut self, index: usize) -> Result<(), Status>;
 
+    /// Whether nobody is in a hurry for the request at `index` to complete, or for its slot.
+    fn can_wait(&self, index: usize) -> bool;
+
     /// Completes the oldest send request, which moves every index down by one.
     fn complete_send(&mut self, result: Result<(), Status>);
 
@@ -98,6 +101,10 @@ pub enum Counter {
     RetryExceeded,
     /// The RNR retries ran out.
     RnrRetryExceeded,
+    /// A packet arrived with the mark of a congested queue, and the peer was told.
+    CongestionNoticeSent,
+    /// The peer told us of such a packet.
+    CongestionNoticeReceived,
     /// Batching stopped on a path that only single packets get through.
     BatchingSuspended,
 }

@@ -2,6 +2,9 @@
 
 //! The requester: turns send requests into packets.
 
+mod asking;
+
+use self::asking::Asking;
 use crate::batching::BatchTrial;
 use crate::completer::Completer;
 use crate::transport::Context;
@@ -35,8 +38,7 @@ pub(crate) struct Requester {
     failed: Option<(usize, Status)>,
     /// The request packets before `next` that await a response of their own.
     awaited: u8,
-    /// The packets sent since the last that asked for an acknowledgement.
-    unasked: u32,
+    asking: Asking,
     pub(crate) batches: BatchTrial,
 }
 
@@ -86,8 +88,7 @@ impl Requester {
     fn withdraw<H: Host>(&mut self, cx: &mut Context<'_, H>, psn: Psn) {
         let mtu = cx.attributes.mtu;
         self.batches.abandon();
-        // The packet that asked for an acknowledgement may be among them.
-        self.unasked = self.unasked.max(1);
+        self.asking.withdrawn();
         while self.next != psn && (self.wqe_index > 0 || self.next != self.wqe_psn) {
             let sent = self.next.since(self.wqe_psn);
             if sent == 0 {
@@ -133,7 +134,11 @@ impl Requester {
         sink: &mut impl Sink<H>,
     ) -> Result<(), SendError> {
         let frontier = self.frontier;
-        let result = self.fill(cx, completer, sink);
+        let mut result = self.fill(cx, completer, sink);
+        if result.is_ok() && self.asking.has_deferred() && self.is_held_up(cx) {
+            self.ask_again(cx, completer.unacknowledged());
+            result = self.fill(cx, completer, sink);
+        }
         let result = sink.flush().map_err(SendError::Congested).and(result);
         if let Err(SendError::Congested(psn)) = result {
             completer.congested();
@@ -141,6 +146,26 @@ impl Requester {
             self.frontier = frontier.later_of(self.next);
         }
         result
+    }
+
+    /// Whether something waits for the requests that have been sent.
+    #[inline]
+    fn is_held_up<H: Host>(&self, cx: &mut Context<'_, H>) -> bool {
+        cx.state != State::Rts || cx.host.send_request(self.wqe_index).is_some()
+    }
+
+    /// Whether the peer is silent only because nothing from `unacknowledged` on has asked.
+    #[inline]
+    pub(crate) fn has_not_asked(&self, unacknowledged: Psn) -> bool {
+        self.asking.has_deferred() && self.asking.unasked() >= self.frontier.since(unacknowledged)
+    }
+
+    /// Steps back over the last packet, which asks when it is sent again.
+    pub(crate) fn ask_again<H: Host>(&mut self, cx: &mut Context<'_, H>, unacknowledged: Psn) {
+        self.asking.settled();
+        if self.next == self.frontier && self.next != unacknowledged {
+            self.withdraw(cx, self.next.before(1));
+        }
     }
 
     #[inline]
@@ -237,7 +262,7 @@ impl Requester {
         let room = completer.room(self.next);
         if !request.awaits_response() {
             // A window that has shrunk must not shut before an acknowledgement is asked for.
-            let room = room.max(self.unasked.min(1));
+            let room = room.max(self.asking.unasked().min(1));
             return (room > 0).then_some(remaining.min(room).min(stride));
         }
         let piece = remaining.min(READ_PIECE.wrapping_sub(sent % READ_PIECE));
@@ -257,11 +282,17 @@ impl Requester {
     ) -> Result<(), SendError> {
         let is_repeat = self.next != self.frontier;
         let room = completer.room(self.next).saturating_sub(count);
-        let unasked = self.unasked.saturating_add(count);
+        let unasked = self.asking.unasked().saturating_add(count);
 
         let mut packet = self.packet(cx, request, count);
-        packet.header.ack_request = cx.identity.service == Service::Rc
-            && (packet.following == 0 || room == 0 || unasked >= completer.ack_interval());
+        let ends_message = packet.following == 0;
+        let is_reliable = cx.identity.service == Service::Rc;
+        let asks = is_reliable
+            && (room == 0
+                || unasked >= completer.ack_interval()
+                || ends_message
+                    && (is_repeat || sink.stride() > 1 || !self.may_defer(cx, request)));
+        packet.header.ack_request = asks;
         packet.following = packet.following.min(room);
         packet.alone = is_repeat || !self.batches.allows_batches(cx.now);
 
@@ -271,19 +302,27 @@ impl Requester {
             self.batches.sent(self.next, sent, cx);
         }
 
-        self.unasked = if packet.header.ack_request {
-            0
-        } else {
-            unasked
-        };
+        if asks && self.has_not_asked(completer.unacknowledged()) {
+            completer.postpone(cx, self);
+        }
+        (self.asking).sent(cx.now, count, asks, ends_message && is_reliable);
         if request.awaits_response() {
             self.awaited = self.awaited.saturating_add(1);
         }
-        let is_timed = packet.header.ack_request && !is_repeat;
+        let is_timed = asks && !is_repeat;
         completer.sent(cx, is_timed.then_some(self.next));
         self.next = self.next.after(count);
         self.frontier = self.frontier.later_of(self.next);
         Ok(())
+    }
+
+    /// Whether `request` can do without an acknowledgement of its own.
+    #[inline]
+    fn may_defer<H: Host>(&self, cx: &Context<'_, H>, request: &SendRequest) -> bool {
+        self.asking.is_streaming(cx.now)
+            && cx.attributes.allows_probes()
+            && !request.awaits_response()
+            && cx.host.can_wait(self.wqe_index)
     }
 
     /// The part of `request` that takes the next `count` PSNs.

@@ -15,6 +15,7 @@ mod attributes;
 mod batching;
 mod completer;
 mod congestion;
+mod ecn;
 mod failure;
 mod host;
 mod requester;

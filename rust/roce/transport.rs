@@ -4,6 +4,7 @@
 
 use crate::completer::{Completer, Stop};
 use crate::congestion::Congestion;
+use crate::ecn::Notifier;
 use crate::requester::Requester;
 use crate::responder::Responder;
 use crate::units::MILLISECOND;
@@ -50,6 +51,12 @@ impl<H> Context<'_, H> {
     /// A response without a payload.
     #[inline]
     pub(crate) fn response(&self, psn: Psn, response: Response) -> Outgoing {
+        self.bare_packet(psn, Body::Response(response))
+    }
+
+    /// A packet for the other end of a reliable connection, with nothing but headers.
+    #[inline]
+    pub(crate) fn bare_packet(&self, psn: Psn, body: Body) -> Outgoing {
         Outgoing {
             header: Header {
                 service: Service::Rc,
@@ -57,7 +64,7 @@ impl<H> Context<'_, H> {
                 psn,
                 solicited: false,
                 ack_request: false,
-                body: Body::Response(response),
+                body,
             },
             source: None,
             length: 0,
@@ -91,6 +98,7 @@ pub struct Transport {
     /// When to try the sink again after congestion or, in error, to look for receives.
     resume: Option<Nanos>,
     congestion: Congestion,
+    notifier: Notifier,
 }
 
 /// Borrows the fields of a [`Transport`] that its roles share, and leaves the roles free.
@@ -119,6 +127,7 @@ impl Transport {
             pending_event: None,
             resume: None,
             congestion: Congestion::default(),
+            notifier: Notifier::default(),
         }
     }
 
@@ -223,6 +232,11 @@ impl Transport {
         let cx = context!(self, now, host);
         match header.body {
             Body::Request(request) => self.responder.receive(cx, header, request, payload),
+            Body::CongestionNotice => {
+                cx.host.count(Counter::CongestionNoticeReceived);
+                self.completer.slow_down(&self.requester);
+                Ok(())
+            }
             Body::Response(response) => {
                 cx.host.count(Counter::ResponseReceived);
                 let requester = &mut self.requester;
@@ -233,6 +247,22 @@ impl Transport {
                 }
                 Ok(())
             }
+        }
+    }
+
+    /// Notes that the packet just [received](Self::receive) bore the ECN mark of a congested queue.
+    pub fn marked(&mut self, now: Nanos, header: &Header) {
+        let carries_data = match header.body {
+            Body::Request(_) => true,
+            // It is our window that paces the responses to our READs.
+            Body::Response(Response::Read { .. }) => {
+                self.completer.slow_down(&self.requester);
+                true
+            }
+            Body::Response(_) | Body::CongestionNotice => false,
+        };
+        if carries_data && self.identity.service == Service::Rc {
+            self.notifier.marked(now);
         }
     }
 
@@ -273,6 +303,7 @@ impl Transport {
     #[inline]
     fn respond<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> bool {
         let cx = context!(self, now, host);
+        self.notifier.transmit(cx, sink);
         // An error must come to light even if its NAK can never leave.
         let expendable = self.responder.has_failed();
         let outlet = &mut self.congestion.outlet(sink, now, expendable);
@@ -290,8 +321,8 @@ impl Transport {
         let cx = context!(self, now, host);
         let mut result = Ok(());
         if self.resume.is_none() && !self.completer.is_paused() {
-            let expendable = self.identity.service != Service::Rc;
-            let outlet = &mut self.congestion.outlet(sink, now, expendable);
+            // A way that stays blocked is a dead path, and the retries are there to report one.
+            let outlet = &mut self.congestion.outlet(sink, now, true);
             result = self.requester.transmit(cx, &mut self.completer, outlet);
         }
 

@@ -212,6 +212,8 @@ pub enum Response {
 pub enum Body {
     Request(Request),
     Response(Response),
+    /// A CNP: packets of ours have met congestion on their way to the peer.
+    CongestionNotice,
 }
 
 /// All transport headers of a packet.

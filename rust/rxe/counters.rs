@@ -40,6 +40,8 @@ counters! {
     ReceivedBatches = c"rcvd_batches",
     BatchingSuspended = c"batching_suspended",
     SendCongested = c"send_congested",
+    CongestionNoticeSent = c"sent_cnps",
+    CongestionNoticeReceived = c"rcvd_cnps",
     Probe = c"early_retries",
     PageFault = c"page_faults",
 
@@ -68,6 +70,8 @@ impl From<roce::Counter> for Counter {
             roce::Counter::RnrNakReceived => Self::RnrNakReceived,
             roce::Counter::SequenceNakReceived => Self::SequenceNakReceived,
             roce::Counter::ResponseReceived => Self::ResponseReceived,
+            roce::Counter::CongestionNoticeSent => Self::CongestionNoticeSent,
+            roce::Counter::CongestionNoticeReceived => Self::CongestionNoticeReceived,
             roce::Counter::Retry => Self::Retry,
             roce::Counter::Probe => Self::Probe,
             roce::Counter::RetryExceeded => Self::RetryExceeded,

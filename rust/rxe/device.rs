@@ -4,6 +4,7 @@
 
 use crate::{
     counters::{Counter, Counters},
+    ingress::Ingress,
     limits,
     links::Links,
     memory::Keys,
@@ -20,7 +21,7 @@ use kernel::{
     },
 };
 use kext::{BhGuard, Table};
-use net::{DeviceEvent, Namespace, NamespaceId, NetDevice};
+use net::{DeviceEvent, Listener, Namespace, NamespaceId, NetDevice};
 use rdma::DeviceHandle;
 use roce::Mtu;
 
@@ -53,15 +54,15 @@ impl Device {
         links: &Arc<Links>,
         netdev: &NetDevice,
         handle: DeviceHandle,
-        namespace: &Arc<Namespace>,
+        listener: &Listener<Ingress>,
     ) -> Result<Arc<Self>> {
         let device = try_pin_init!(Self {
             links: links.clone(),
             ifindex: netdev.ifindex(),
-            namespace_id: netdev.namespace(),
+            namespace_id: listener.namespace_id(),
             was_up: Atomic::new(is_up(netdev)),
             netdev: netdev.into(),
-            namespace: namespace.clone(),
+            namespace: listener.namespace().clone(),
             handle,
             counters: Counters::new()?,
             qps: Table::new(limits::QP_NUMBERS)?,
@@ -82,12 +83,21 @@ impl Device {
         Mtu::at_most(self.netdev.mtu().saturating_sub(roce::wire::MAX_OVERHEAD))
     }
 
+    /// Removes the link if its network device moved before the link could hear of that.
+    pub(crate) fn catch_up(&self) {
+        if self.netdev.namespace() != self.namespace_id || self.netdev.ifindex() != self.ifindex {
+            self.handle.unregister_later();
+        }
+    }
+
     /// Follows the network device. A link that goes down is loss like any other: connections ride
     /// it out or run out of retries, and QP1 is there when it comes back.
     pub(crate) fn notify(&self, event: DeviceEvent) {
         if event == DeviceEvent::Unregister {
             return self.handle.unregister_later();
         }
+        // The core leaves this to the driver on a bond or a member of one.
+        self.handle.report_port_state();
         let up = is_up(&self.netdev);
         if self.was_up.xchg(up, Relaxed) && !up {
             self.counters.add(Counter::LinkDowned, 1, &BhGuard::new());

@@ -8,7 +8,7 @@
 use crate::{counters::Counter, device::Device, qp::Qp};
 use kernel::{prelude::*, sync::ArcBorrow};
 use kext::{Bh, Reservation, Table};
-use net::{Datagrams, NetDevice};
+use net::Datagrams;
 use roce::{wire, Qpn};
 
 /// The devices of one namespace, by the index of their network device.
@@ -19,9 +19,9 @@ impl Ingress {
         Table::new(0..=u32::MAX).map(Self)
     }
 
-    /// Makes room for a device on `netdev`, which can have only one.
-    pub(crate) fn reserve(&self, netdev: &NetDevice) -> Result<Reservation<Device>> {
-        let place = self.0.reserve_at(netdev.ifindex(), GFP_KERNEL);
+    /// Makes room for a device on the network device `ifindex`, which can have only one.
+    pub(crate) fn reserve(&self, ifindex: u32) -> Result<Reservation<Device>> {
+        let place = self.0.reserve_at(ifindex, GFP_KERNEL);
         place.map_err(|error| if error == EBUSY { EEXIST } else { error })
     }
 }
@@ -29,7 +29,14 @@ impl Ingress {
 impl net::Receiver for Ingress {
     fn receive(&self, datagrams: Datagrams, bh: &Bh) {
         if let Some(device) = self.0.get(datagrams.ingress().real_ifindex, bh) {
-            dispatch(&device, datagrams, Qp::run, bh);
+            // A batch is whole only if this machine has just made it, and then this CPU is the
+            // sender's. Checking and placing it next door lets the two ends work at once.
+            let start = if datagrams.is_batch() {
+                Qp::run_next_door
+            } else {
+                Qp::run
+            };
+            dispatch(&device, datagrams, start, bh);
         }
     }
 }

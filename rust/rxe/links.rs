@@ -39,8 +39,8 @@ impl Site {
         netdev: &NetDevice,
         handle: DeviceHandle,
     ) -> Result<Arc<Device>> {
-        let place = self.listener.receiver().reserve(netdev)?;
-        let device = Device::new(links, netdev, handle, self.listener.namespace())?;
+        let device = Device::new(links, netdev, handle, &self.listener)?;
+        let place = self.listener.receiver().reserve(device.ifindex)?;
         let link = Link {
             device: device.clone(),
             _findable: place.publish(device.clone()),

@@ -6,10 +6,18 @@ use crate::device::Device;
 use kernel::prelude::*;
 use net::Flow;
 use rdma::AddressVector;
-use roce::{wire::UDP_PORT, Qpn};
+use roce::{
+    wire::{Service, UDP_PORT},
+    Identity, Qpn,
+};
 
 /// What a hop limit of zero stands for. No router would forward such a packet.
 const DEFAULT_HOP_LIMIT: u8 = 64;
+
+// The ECN field of a traffic class.
+pub(crate) const ECN_MASK: u8 = 0b11;
+const ECN_CAPABLE: u8 = 0b10;
+pub(crate) const ECN_CONGESTED: u8 = 0b11;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Path {
@@ -28,16 +36,20 @@ impl Path {
         Ok(Self { vector, is_local })
     }
 
-    /// The IP and UDP headers for packets from the queue pair `from` to the queue pair `to`.
-    pub(crate) fn flow(&self, from: Qpn, to: Qpn) -> Flow {
+    /// The IP and UDP headers for packets of the queue pair `from` to the queue pair `to`.
+    pub(crate) fn flow(&self, from: &Identity, to: Qpn) -> Flow {
         let vector = &self.vector;
         Flow {
             source: vector.source.to_ip(),
             destination: vector.destination.to_ip(),
             ifindex: vector.egress_ifindex,
-            source_port: vector.udp_source_port(from.get(), to.get()),
+            source_port: vector.udp_source_port(from.qpn.get(), to.get()),
             destination_port: UDP_PORT,
-            traffic_class: vector.traffic_class,
+            // Only a reliable connection has a window to cut when it hears of a mark.
+            traffic_class: match (from.service, vector.traffic_class & ECN_MASK) {
+                (Service::Rc, 0) => vector.traffic_class | ECN_CAPABLE,
+                _ => vector.traffic_class,
+            },
             hop_limit: match vector.hop_limit {
                 0 => DEFAULT_HOP_LIMIT,
                 limit => limit,

@@ -63,7 +63,9 @@ impl rdma::Driver for Device {
     fn new_link(links: &Arc<Links>, link: NewLink<'_, Self>) -> Result {
         let device = Links::add(links, link.netdev(), link.handle())?;
         let mac = link.netdev().mac_address().unwrap_or_else(random_mac);
-        link.register(eui64(mac), device)
+        link.register(eui64(mac), device.clone())?;
+        device.catch_up();
+        Ok(())
     }
 
     fn removed(this: Arc<Self>) {

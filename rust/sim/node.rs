@@ -116,6 +116,10 @@ impl Queues for Node {
         Some(work.malformed.map_or(Ok(work.request), Err))
     }
 
+    fn can_wait(&self, index: usize) -> bool {
+        self.sends.get(index).is_some_and(|work| work.patient)
+    }
+
     fn begin_send(&mut self, index: usize) -> Result<(), Status> {
         let in_turn = self.sends.consumed + index == self.begun;
         self.promise(in_turn, "a request begun twice or out of turn");

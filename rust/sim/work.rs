@@ -13,6 +13,8 @@ pub struct Work {
     pub request: SendRequest,
     /// The offset of its buffer. One outside the memory is denied when it is first touched.
     pub at: usize,
+    /// Whether its completion can wait, as if it were unsignalled.
+    pub patient: bool,
     /// Why it cannot be parsed.
     pub malformed: Option<Status>,
     /// Why it cannot be begun, as with a bad local key.
@@ -30,6 +32,7 @@ impl Work {
                 solicited: false,
             },
             at,
+            patient: false,
             malformed: None,
             refused: None,
         }

@@ -8,6 +8,6 @@ from rig import Link
 from .support.programs import scenario
 
 
-@pytest.mark.parametrize("change", ["access", "pd"])
+@pytest.mark.parametrize("change", ["access", "pd", "range"])
 def test_rereg(link: Link, change: str) -> None:
     scenario(link, f"rereg_{change}")

@@ -145,9 +145,10 @@ impl RetryTimer {
         let backoff = FIRST_BACKOFF.saturating_add(self.retries).min(LAST_BACKOFF);
         let wait = doubled(4096, attributes.timeout.max(backoff));
         self.clock = Clock::Running {
-            probe: match attributes.retry_count {
-                0 => Nanos::MAX,
-                _ => self.next_probe(now),
+            probe: if attributes.allows_probes() {
+                self.next_probe(now)
+            } else {
+                Nanos::MAX
             },
             timeout: now.saturating_add(wait),
         };

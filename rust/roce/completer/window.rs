@@ -5,9 +5,12 @@
 //! A lost packet costs all that were sent behind it, so the window follows the path as TCP's does:
 //! it doubles each round trip until the first loss, and from then on grows by steps and is cut.
 
+use crate::Mtu;
+
 const INITIAL: u32 = 128;
 const MIN: u32 = 8;
-const MAX: u32 = 512;
+/// The most, in bytes.
+const MAX: u32 = 2 << 20;
 
 pub(super) struct Window {
     size: u32,
@@ -42,12 +45,12 @@ impl Window {
     }
 
     #[inline]
-    pub(super) fn grow(&mut self, acknowledged: u32) {
+    pub(super) fn grow(&mut self, acknowledged: u32, mtu: Mtu) {
         self.closed = false;
         self.credit = self.credit.saturating_add(acknowledged);
         if self.credit >= self.size {
             let step = if self.doubling { self.size } else { 2 };
-            self.size = self.size.saturating_add(step).min(MAX);
+            self.size = self.size.saturating_add(step).min(mtu.packets(MAX));
             self.credit = 0;
         }
     }

@@ -78,6 +78,10 @@ impl<'a> Reader<'a> {
                 };
                 (Service::Ud, Body::Request(datagram))
             }
+            _ if opcode == CNP => {
+                self.bytes::<CNP_RESERVED>()?;
+                (Service::Rc, Body::CongestionNotice)
+            }
             _ => return Err(Discard::UnknownOpcode),
         })
     }

@@ -36,6 +36,7 @@ impl Frame {
         let code = match header.body {
             Body::Request(request) => frame.request(request),
             Body::Response(response) => frame.response(response),
+            Body::CongestionNotice => frame.congestion_notice(),
         };
         frame.headers[0] = code
             | match header.service {
@@ -197,6 +198,12 @@ impl Frame {
                 ATOMIC_ACKNOWLEDGE
             }
         }
+    }
+
+    fn congestion_notice(&mut self) -> u8 {
+        self.headers[4] = BACKWARD_CONGESTION;
+        self.put([0; CNP_RESERVED]);
+        CNP
     }
 
     #[inline]

@@ -34,6 +34,13 @@ pub(super) const SEND_ONLY_INVALIDATE: u8 = 0x17;
 pub(super) const FLUSH: u8 = 0x1c;
 pub(super) const ATOMIC_WRITE: u8 = 0x1d;
 
+/// A whole opcode, of no service. Reserved bytes follow the BTH.
+pub(super) const CNP: u8 = 0x81;
+pub(super) const CNP_RESERVED: usize = 16;
+
+// The byte before the destination.
+pub(super) const BACKWARD_CONGESTION: u8 = 0x40;
+
 // The second byte of the base transport header.
 pub(super) const SOLICITED: u8 = 0x80;
 pub(super) const PAD_SHIFT: u32 = 4;

@@ -4,7 +4,7 @@
 
 use super::{index_of, is_backed, Grant};
 use crate::device::PdId;
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::atomic::Atomic};
 use kext::Bh;
 use rdma::mem::{self, Access};
 
@@ -24,8 +24,9 @@ pub(crate) enum Kind {
 pub(crate) struct Registration {
     pub(crate) grant: Grant,
     pub(crate) kind: Kind,
-    /// How many windows are bound to it. While any is, it can neither change nor go.
-    pub(crate) windows: u32,
+    /// How many windows are bound to it. While any is, it can neither change nor go. Unlike the rest,
+    /// this changes under the read lock.
+    pub(crate) windows: Atomic<u32>,
 }
 
 impl Registration {

@@ -2,11 +2,12 @@
 
 //! Memory windows.
 //!
-//! A window's lock nests outside that of its region.
+//! A window's lock nests outside that of its region, but a direct copy opens a window while it holds
+//! the region of its source. So whoever holds a window may lock a region only for reading.
 
 use super::{index_of, is_backed, key_of, Grant, Keys};
 use crate::device::PdId;
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::atomic::Relaxed};
 use kext::{new_bh_rwlock, Bh, BhReadGuard, BhRwLock};
 use rdma::{mem::Access, MwType};
 use roce::Qpn;
@@ -127,8 +128,7 @@ impl State {
     fn unbind(&mut self, keys: &Keys, bh: &Bh) {
         let region = self.binding.take().map(|binding| binding.region);
         if let Some(region) = region.and_then(|index| keys.regions.get(index, bh)) {
-            let mut region = region.lock_mut(bh);
-            region.windows = region.windows.saturating_sub(1);
+            region.lock(bh).windows.fetch_sub(1, Relaxed);
         }
     }
 }
@@ -136,7 +136,7 @@ impl State {
 /// Counts one more window on the region of `bind` if that allows it, and gives the offset in it.
 fn hold_region(keys: &Keys, bind: &Bind, pd: PdId, bh: &Bh) -> Option<u64> {
     let region = keys.regions.get(index_of(bind.region), bh)?;
-    let mut region = region.lock_mut(bh);
+    let region = region.lock(bh);
     let grant = region.grant_for(bind.region, pd)?;
     let offset = grant.locate(bind.addr, bind.length)?;
     if !grant.access.contains(Access::WINDOW_BIND)
@@ -145,6 +145,6 @@ fn hold_region(keys: &Keys, bind: &Bind, pd: PdId, bh: &Bh) -> Option<u64> {
     {
         return None;
     }
-    region.windows = region.windows.saturating_add(1);
+    region.windows.add(1, Relaxed);
     Some(offset)
 }

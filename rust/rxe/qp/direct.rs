@@ -7,9 +7,14 @@
 //! socket buffer and no CRC. The second engine is only ever tried, so no two runners wait for each
 //! other.
 
-use super::{host::Host, more_if, Engine, Qp, Visit, NEWS};
+use super::{
+    engine::Next,
+    host::Host,
+    visit::{Visit, NEWS},
+    Engine, Qp,
+};
 use crate::params;
-use kext::{Bh, BhWork};
+use kext::{Bh, Cpu};
 use roce::{
     wire::{self, GRH_LEN},
     Buffer, Fault, Nanos, Outgoing, Payload, Progress, Psn, Rejected, SendError, Sent, Sink,
@@ -24,43 +29,40 @@ const PACKET_COST: u32 = 1024;
 /// When to look again if the peer was busy. It has been told to run us both, and nearly always does.
 const PATIENCE: Nanos = 1_000_000;
 
-/// Runs `qp` together with its peer, if that is on the same device. Gives the progress, and the
-/// latest time to come back.
+/// Runs `qp` together with its peer, if that is on the same device.
 #[inline]
-pub(super) fn step(
-    qp: &Qp,
-    engine: &mut Engine,
-    now: Nanos,
-    bh: &Bh,
-) -> Option<(Progress, Option<Nanos>)> {
+pub(super) fn step(qp: &Qp, engine: &mut Engine, now: Nanos, bh: &Bh) -> Option<Next> {
     let peer_qpn = engine.transport.attributes.peer;
     if !is_eligible(qp, engine) || peer_qpn == qp.setup.identity.qpn {
         return None;
     }
     let peer = qp.setup.device.qps.get(peer_qpn.get(), bh)?;
-    let entered = peer.engine.try_enter(bh).or_else(|| {
+    let visit = Visit::try_new(&peer, bh).or_else(|| {
         peer.engine.signal(NEWS);
-        peer.engine.try_enter(bh)
+        Visit::try_new(&peer, bh)
     });
-    let Some(entered) = entered else {
-        return Some((Progress::Done, Some(now.saturating_add(PATIENCE))));
+    let Some(mut visit) = visit else {
+        return Some(Next {
+            latest: Some(now.saturating_add(PATIENCE)),
+            ..Next::default()
+        });
     };
 
-    let mut visit = Visit {
-        qp: peer,
-        engine: entered,
-    };
-    let mut progress = None;
-    if (visit.engine.as_ref())
+    let mut again = None;
+    if visit
+        .peek()
         .is_some_and(|other| is_eligible(&peer, other) && mirrors(engine, other))
     {
-        progress = (visit.begin()).map(|other| exchange((qp, engine), (&peer, other), now, bh));
+        again = (visit.begin()).map(|other| exchange((qp, engine), (&peer, other), now, bh));
     }
     // Packets that reached the peer while we read its notes are for its own run to take.
-    if visit.end(None) || progress.is_some() && !peer.arrivals.is_empty() {
-        BhWork::queue(peer);
+    if visit.end(None) || again.is_some() && !peer.arrivals.is_empty() {
+        Qp::run_soon(peer, bh);
     }
-    Some((progress?, None))
+    Some(Next {
+        send_on: again?.then(|| Cpu::current(bh)),
+        ..Next::default()
+    })
 }
 
 /// Whether `engine` is connected within its device, and has no packets to take first.
@@ -87,7 +89,8 @@ fn mirrors(own: &Engine, other: &Engine) -> bool {
 }
 
 /// Lets the two ends speak in turns, until neither has more to say or the budget is spent.
-fn exchange(own: (&Qp, &mut Engine), other: (&Qp, &mut Engine), now: Nanos, bh: &Bh) -> Progress {
+/// Tells whether there is more.
+fn exchange(own: (&Qp, &mut Engine), other: (&Qp, &mut Engine), now: Nanos, bh: &Bh) -> bool {
     let mut own = End::new(own, bh);
     let mut other = End::new(other, bh);
     let (mut speaker, mut listener) = (&mut own, &mut other);
@@ -109,7 +112,7 @@ fn exchange(own: (&Qp, &mut Engine), other: (&Qp, &mut Engine), now: Nanos, bh: 
         let is_done = progress == Progress::Done;
         let are_both_done = is_done && is_listener_done && !has_spoken;
         if are_both_done || spent >= BUDGET.saturating_mul(2) {
-            return more_if(!are_both_done);
+            return !are_both_done;
         }
         is_listener_done = is_done;
         core::mem::swap(&mut speaker, &mut listener);

@@ -2,7 +2,7 @@
 
 //! A queue pair's queues and memory, as the transport sees them during one run.
 
-use super::{sends, Sends, Setup, Stores};
+use super::{engine::Stores, sends, Sends, Setup};
 use crate::{counters::Counter, cq::Aftermath, memory::Domain, receives::Receives};
 use kernel::prelude::*;
 use kext::Bh;
@@ -201,6 +201,11 @@ impl roce::Queues for Host<'_> {
                 .map_err(|_| Status::LocalProtection)?;
         }
         self.domain.change_key(operation).map_err(local_status)
+    }
+
+    #[inline]
+    fn can_wait(&self, index: usize) -> bool {
+        !self.setup.signal_all && self.sends.can_wait(index)
     }
 
     #[inline]

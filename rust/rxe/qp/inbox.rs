@@ -6,16 +6,20 @@ use super::{
     host::{Host, Piece},
     wire::KernelCrc,
 };
-use crate::{counters::Counter, params, path::Path};
+use crate::{
+    counters::Counter,
+    params,
+    path::{Path, ECN_CONGESTED, ECN_MASK},
+};
 use net::{DatagramQueue, Datagrams, Scratch};
 use rdma::work::{Network, Origin};
 use roce::{
     wire::{self, Service, GRH_LEN},
-    Buffer, Discard, Fault, Nanos, Payload, Progress, Rejected, Transport,
+    Buffer, Discard, Fault, Nanos, Payload, Rejected, Transport,
 };
 
 /// How many packets one step takes, rounded up to whole batches.
-const BUDGET: usize = 128;
+const BUDGET: usize = 64;
 
 const IPV4_HEADER_LEN: usize = 20;
 
@@ -35,6 +39,7 @@ impl Inbox {
     }
 
     /// Gives `transport` what has arrived, in order. A connection takes only what came along `path`.
+    /// Tells whether the budget left any.
     #[inline]
     pub(super) fn drain(
         &mut self,
@@ -43,7 +48,7 @@ impl Inbox {
         host: &mut Host<'_>,
         path: Option<&Path>,
         now: Nanos,
-    ) -> Progress {
+    ) -> bool {
         let mut taken = 0usize;
         while let Some(mut run) = self.stalled.take().or_else(|| arrivals.pop(host.bh)) {
             taken = taken.saturating_add(run.len());
@@ -62,7 +67,7 @@ impl Inbox {
                 break;
             }
         }
-        super::more_if(!self.is_stalled() && !arrivals.is_empty())
+        !self.is_stalled() && !arrivals.is_empty()
     }
 }
 
@@ -136,6 +141,7 @@ fn take(
 }
 
 /// Gives `transport` the first packet of `run`, and returns its size from the IP header on.
+#[inline]
 fn take_front(
     run: &Datagrams,
     scratch: &mut Scratch<'_>,
@@ -147,6 +153,9 @@ fn take_front(
     let network = datagram.headers;
     let (header, bytes) = wire::decode::<KernelCrc>(network, datagram.payload)?;
     transport.receive(now, host, &header, &mut Arrived { network, bytes })?;
+    if run.traffic_class() & ECN_MASK == ECN_CONGESTED {
+        transport.marked(now, &header);
+    }
     Ok(network.len().wrapping_add(datagram.payload.len()))
 }
 

@@ -71,6 +71,21 @@ impl Sends {
         self.queue.get(index)
     }
 
+    /// Whether the request at `index` is unsignalled, in a queue that is far from full. A kernel
+    /// user's never can wait: the invalidation that follows it would have to as well.
+    #[inline]
+    pub(super) fn can_wait(&self, index: usize) -> bool {
+        let depth = self
+            .ring
+            .as_ref()
+            .map_or(0, Consumer::capacity)
+            .min(USER_WINDOW);
+        index < depth as usize / 2
+            && self
+                .get(index)
+                .is_some_and(|posted| !posted.wr.flags.signaled)
+    }
+
     /// Removes the oldest request. Its slot is free before its completion can be seen.
     #[inline]
     pub(super) fn pop(&mut self) -> Option<Retired> {

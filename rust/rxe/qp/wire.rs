@@ -12,8 +12,10 @@ use roce::{
 };
 
 /// What each role may send in one step, in bytes. A packet counts as at least `PACKET_COST`.
-const BUDGET: u32 = 256 << 10;
+const BUDGET: u32 = 128 << 10;
 const PACKET_COST: u32 = 1024;
+/// A payload from this size on is data in bulk.
+const BULK: u32 = 256;
 
 /// The kernel's CRC-32, which uses the CPU's carry-less multiplication.
 pub(super) struct KernelCrc;
@@ -44,12 +46,20 @@ pub(super) struct Wire<'a> {
     /// The PSN of the first packet in the batch.
     first: Psn,
     spent: u32,
-    has_sent: bool,
+    /// Whether to take data in bulk, or leave that to another CPU.
+    takes_bulk: bool,
+    /// The payload of the longest packet taken.
+    longest: Option<u32>,
 }
 
 impl<'a> Wire<'a> {
     #[inline]
-    pub(super) fn new(setup: &'a Setup, path: Option<&'a Path>, bh: &'a Bh) -> Self {
+    pub(super) fn new(
+        setup: &'a Setup,
+        path: Option<&'a Path>,
+        takes_bulk: bool,
+        bh: &'a Bh,
+    ) -> Self {
         Self {
             setup,
             path,
@@ -57,12 +67,17 @@ impl<'a> Wire<'a> {
             lane: None,
             first: Psn::default(),
             spent: 0,
-            has_sent: false,
+            takes_bulk,
+            longest: None,
         }
     }
 
-    pub(super) fn has_sent(&self) -> bool {
-        self.has_sent
+    pub(super) fn has_taken(&self) -> bool {
+        self.longest.is_some()
+    }
+
+    pub(super) fn has_taken_bulk(&self) -> bool {
+        self.longest >= Some(BULK)
     }
 
     /// The path that the address handle of a datagram names.
@@ -84,7 +99,7 @@ impl<'a> Wire<'a> {
             _ => self.path,
         };
         let path = path.ok_or(SendError::BadAddress)?;
-        let flow = path.flow(self.setup.identity.qpn, packet.header.destination);
+        let flow = path.flow(&self.setup.identity, packet.header.destination);
         if self.lane.as_ref().is_none_or(|lane| lane.flow != flow) {
             self.send_batch().map_err(SendError::Congested)?;
             self.lane = Some(self.open(path, flow));
@@ -184,7 +199,6 @@ impl<'a> Wire<'a> {
                 return Err(self.first);
             }
         }
-        self.has_sent = true;
         Ok(())
     }
 }
@@ -192,6 +206,9 @@ impl<'a> Wire<'a> {
 impl<'h> Sink<Host<'h>> for Wire<'_> {
     #[inline]
     fn send(&mut self, host: &mut Host<'h>, packet: &Outgoing) -> Result<Sent, SendError> {
+        if !self.takes_bulk && packet.length >= BULK {
+            return Err(SendError::Yield);
+        }
         self.steer(host, packet)?;
         let lane = self.lane.as_ref().ok_or(SendError::BadAddress)?;
         let alone = packet.alone || !lane.may_batch;
@@ -213,6 +230,7 @@ impl<'h> Sink<Host<'h>> for Wire<'_> {
         // Not even an empty batch has room when memory is short.
         let sent = sent.ok_or(SendError::Congested(packet.header.psn))?;
 
+        self.longest = self.longest.max(Some(packet.length));
         self.spent = self.spent.saturating_add(packet.length.max(PACKET_COST));
         if alone {
             self.send_batch().map_err(SendError::Congested)?;

@@ -8,7 +8,13 @@ use crate::{
     limits::MAX_FAST_REG_PAGES,
     memory::{self, Grant, Kind, Region, Registration},
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
 use kext::BhGuard;
 use rdma::{mem::Access, MrKind, MrRequest};
 
@@ -48,7 +54,7 @@ impl rdma::MemoryRegion<Device> for Mr {
                 length,
             },
             kind,
-            windows: 0,
+            windows: Atomic::new(0),
         };
         let region = Region::new(request.into_memory()?, registration);
         let region = Arc::pin_init(region, GFP_KERNEL_ACCOUNT)?;
@@ -74,7 +80,7 @@ impl rdma::MemoryRegion<Device> for Mr {
     fn modify(&self, pd: Option<&Pd>, access: Option<Access>) -> Result {
         let bh = BhGuard::new();
         let mut region = self.region.lock_mut(&bh);
-        if region.windows > 0 {
+        if region.windows.load(Relaxed) > 0 {
             return Err(EBUSY);
         }
         let grant = &mut region.grant;
@@ -90,7 +96,7 @@ impl rdma::MemoryRegion<Device> for Mr {
     fn retire(&self) -> Result {
         let bh = BhGuard::new();
         let mut region = self.region.lock_mut(&bh);
-        if region.windows > 0 {
+        if region.windows.load(Relaxed) > 0 {
             return Err(EBUSY);
         }
         region.kind = Kind::Retired;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A full way out delays a queue pair. It neither breaks one nor blocks an unreliable one for ever.
+//! A full way out delays a queue pair, and costs it nothing unless it stays blocked.
 
 use crate::{connect, unreliable::datagram};
 use roce::wire::Service;
@@ -15,12 +15,24 @@ fn costs_a_reliable_queue_pair_no_retry() -> Check {
         sim.a.link.conditions.batch = batch;
         sim.a.link.conditions.full_after = Some(full_after);
         sim.post(Work::write(0, 0, 8192))?;
-        sim.run_for(20 * SECOND)?;
+        sim.run_for(900 * MS)?;
         sim.a.link.conditions.full_after = None;
         sim.finish()?;
         assert_eq!(*sim.a.node.sent, [Ok(())]);
         assert_eq!(sim.a.link.trace.len(), 32);
     }
+    Ok(())
+}
+
+#[test]
+fn way_that_stays_blocked_is_a_dead_path() -> Check {
+    let mut sim = connect(Service::Rc);
+    sim.a.link.conditions.full_after = Some(0);
+    sim.post(Work::write(0, 0, 8192))?;
+    sim.run_for(5 * SECOND)?;
+    assert_eq!(*sim.a.node.sent, []);
+    sim.run_for(7 * SECOND)?;
+    assert_eq!(*sim.a.node.sent, [Err(Status::RetryExceeded)]);
     Ok(())
 }
 

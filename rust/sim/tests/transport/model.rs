@@ -152,6 +152,7 @@ impl Script {
         let mut work = Work::new(operation, at, length);
         let overlaps = |read: &Range<usize>| read.start < range.end && range.start < read.end;
         work.request.solicited = solicited;
+        work.patient = random.chance(70);
         work.request.fence = random.chance(5) || stored.is_some() && self.read.iter().any(overlaps);
         if work.request.fence {
             self.read.clear();

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Going into a queue pair's engine, and what is owed on coming out.
+
+use super::{Engine, Qp};
+use kernel::sync::{atomic::Relaxed, ArcBorrow};
+use kext::{Bh, BhLockGuard, Timer, Work};
+use rdma::QpEvent;
+use roce::{Nanos, State};
+
+/// The notes that latecomers leave.
+pub(super) const NEWS: u32 = 1;
+pub(super) const TIMER_FIRED: u32 = 2;
+
+/// The right to be inside the engine of a queue pair that has not been destroyed.
+pub(super) struct Visit<'a> {
+    qp: ArcBorrow<'a, Qp>,
+    engine: BhLockGuard<'a, Option<Engine>>,
+}
+
+impl<'a> Visit<'a> {
+    /// Goes in, unless another CPU is inside.
+    #[inline]
+    pub(super) fn try_new(qp: &'a ArcBorrow<'_, Qp>, bh: &'a Bh) -> Option<Self> {
+        let engine = qp.engine.try_enter(bh)?;
+        Some(Self { qp: *qp, engine })
+    }
+
+    /// Goes in, after whoever is inside.
+    pub(super) fn new(qp: &'a ArcBorrow<'_, Qp>, bh: &'a Bh) -> Self {
+        let engine = qp.engine.enter(bh);
+        Self { qp: *qp, engine }
+    }
+
+    /// The engine, with the notes left for whoever runs it.
+    pub(super) fn peek(&self) -> Option<&Engine> {
+        self.engine.as_ref()
+    }
+
+    /// Reads the notes, and gives the engine.
+    pub(super) fn begin(&mut self) -> Option<&mut Engine> {
+        let notes = self.qp.engine.take_pending();
+        let engine = (*self.engine).as_mut()?;
+        if notes & TIMER_FIRED != 0 {
+            engine.armed = None;
+        }
+        Some(engine)
+    }
+
+    /// Leaves the engine and does what it has called for, with its timer due by `latest` as well.
+    /// Tells whether somebody has to go in again.
+    pub(super) fn end(self, latest: Option<Nanos>) -> bool {
+        let Self {
+            qp,
+            engine: mut guard,
+        } = self;
+        let Some(engine) = (*guard).as_mut() else {
+            return false;
+        };
+        let send_cq = core::mem::take(&mut engine.stores.send_cq);
+        let receive_cq = core::mem::take(&mut engine.stores.receive_cq);
+
+        if (send_cq.overflowed || receive_cq.overflowed) && engine.transport.state() != State::Error
+        {
+            engine.transport.set_state(State::Error);
+            qp.setup.events.raise(QpEvent::Fatal);
+        }
+        // A post that read the old state has not asked for a run, so one follows every change.
+        let state = engine.transport.state() as u32;
+        let has_changed = qp.state.load(Relaxed) != state;
+        if has_changed {
+            qp.state.store(state, Relaxed);
+        }
+
+        let deadline = [engine.transport.deadline(), latest]
+            .into_iter()
+            .flatten()
+            .min();
+        if let Some(deadline) = deadline.filter(|&due| engine.armed.is_none_or(|at| due < at)) {
+            engine.armed = Some(deadline);
+            Timer::arm(qp, deadline);
+        }
+        if engine.stores.paging.wanted().is_some() {
+            Work::queue(qp);
+        }
+
+        drop(guard);
+        qp.setup.send_cq.settle(send_cq);
+        qp.setup.receive_cq.settle(receive_cq);
+        has_changed || qp.engine.is_pending()
+    }
+}
