@@ -10,12 +10,14 @@ make demo        boot a guest, load the module, and run rping and perftest on it
 make test        run the linters and every test
 make lint        run the linters alone
 make bench       measure this driver, the C driver and siw side by side
+make blktests BLKTESTS=DIR
+                 run the nvme group of the blktests that you have built in DIR
 make clean       remove what was built, except the cached root and kernel
 
-demo, test and bench take options in ARGS, such as ARGS=--help.
+demo, test, bench and blktests take options in ARGS, such as ARGS=--help.
 endef
 
-.PHONY: modules demo test lint bench clean help
+.PHONY: modules demo test lint bench blktests clean help
 
 modules:
 	@test -f "$(KDIR)/rust/libkernel.rmeta" || { \
@@ -36,8 +38,15 @@ lint:
 bench:
 	@scripts/in-root python3 -m bench $(ARGS)
 
+blktests:
+	@test -x "$(BLKTESTS)/check" || { \
+		echo "Name a checkout of blktests that you have built: make blktests BLKTESTS=DIR"; \
+		exit 1; } >&2
+	@scripts/in-root --bind "$(BLKTESTS)" \
+		python3 -m commands.blktests "$$(realpath "$(BLKTESTS)")" $(ARGS)
+
 clean:
-	rm -rf build $(foreach folder,cargo checks modules programs,"$(or $(RXE_OUT),build)/$(folder)")
+	rm -rf build $(foreach folder,blktests cargo checks modules programs,"$(or $(RXE_OUT),build)/$(folder)")
 
 help:
 	@:$(info $(help))
