@@ -13,11 +13,6 @@ void rxe_shim_umem_release(struct ib_umem *umem)
 	ib_umem_release(umem);
 }
 
-void *rxe_shim_sg_virt(struct scatterlist *sg)
-{
-	return sg_virt(sg);
-}
-
 bool rxe_shim_virt_addr_valid(const void *addr)
 {
 	return virt_addr_valid(addr);

@@ -17,7 +17,6 @@
 struct ib_umem *rxe_shim_umem_get(struct ib_device *device, unsigned long addr, size_t size,
 				  int access);
 void rxe_shim_umem_release(struct ib_umem *umem);
-void *rxe_shim_sg_virt(struct scatterlist *sg);
 bool rxe_shim_virt_addr_valid(const void *addr);
 bool rxe_shim_is_pmem(const void *addr, size_t size);
 void rxe_shim_write_back_pmem(void *addr, size_t size);

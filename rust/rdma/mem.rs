@@ -11,6 +11,7 @@
 
 mod access;
 mod fast;
+mod lock;
 mod memory;
 #[cfg(CONFIG_INFINIBAND_ON_DEMAND_PAGING)]
 mod odp;
@@ -21,6 +22,7 @@ mod span;
 
 pub use access::Access;
 pub use fast::Scatterlist;
+pub use lock::CopyLock;
 pub use memory::Memory;
 pub use region::{ReadGuard, Region, WriteGuard};
 pub use span::Span;
@@ -60,6 +62,13 @@ pub enum FaultMode {
     Fault,
     /// Leaves it absent.
     Snapshot,
+}
+
+/// A byte of a key that cannot be guessed. It comes from a batch, unlike `kext::random_bytes`.
+#[inline]
+pub fn random_key_byte() -> u8 {
+    // SAFETY: No preconditions.
+    unsafe { sys::get_random_u8() }
 }
 
 /// The flags for memory whose size the consumer chooses: charged to it, and refused in silence.

@@ -12,7 +12,7 @@ mod window;
 
 pub(crate) use domain::Domain;
 pub(crate) use paging::Paging;
-pub(crate) use region::{Kind, Region, Registration};
+pub(crate) use region::{lock_if, Kind, Region, Registration};
 pub(crate) use window::Window;
 
 use crate::{device::PdId, limits};
@@ -44,8 +44,7 @@ fn key_of(index: u32, byte: u8) -> u32 {
 
 /// The first key of the object at `index`.
 pub(crate) fn first_key(index: u32) -> u32 {
-    let [byte] = kext::random_bytes();
-    key_of(index, byte)
+    key_of(index, rdma::mem::random_key_byte())
 }
 
 fn names_window(key: u32) -> bool {

@@ -39,3 +39,7 @@ def test_many_busy_qps_on_one_cpu(link: Link, guest: Guest) -> None:
         while load.status is None:
             guest.run("sleep 0.1", timeout=15)
         load.wait()
+
+
+def test_region_changes_under_traffic(link: Link) -> None:
+    scenario(link, "busy_region")

@@ -18,19 +18,16 @@ pub(super) use table::Table;
 use super::{
     charged, locate,
     span::{Map, Traits},
-    Fault, Span,
+    CopyLock, Fault, Span,
 };
 use core::ops::Range;
 use kernel::{
     new_mutex,
     page::{page_align, PAGE_MASK, PAGE_SHIFT},
     prelude::*,
-    sync::{
-        atomic::{AtomicFlag, Relaxed},
-        Arc, Mutex,
-    },
+    sync::{Arc, Mutex},
 };
-use kext::{Bh, BhGuard, BhReadGuard, BhRwLock};
+use kext::{Bh, BhGuard, BhReadGuard};
 use notifier::Subscription;
 use table::Leaf;
 
@@ -69,10 +66,7 @@ pub(super) struct Mirror {
     length: usize,
     traits: Traits,
     #[pin]
-    table: BhRwLock<Table>,
-    /// Turns new readers away. They do not queue behind a writer, so a busy region would
-    /// otherwise hold up its process's `munmap`, or reclaim, for ever.
-    editing: AtomicFlag,
+    table: CopyLock<Table>,
     /// Reclaim takes this lock, so nothing allocates under it.
     #[pin]
     editor: Mutex<Editor>,
@@ -82,19 +76,18 @@ impl Mirror {
     /// Holds the present pages in place, unless a change is waiting.
     #[inline]
     pub(super) fn lock<'a>(&'a self, bh: &'a Bh) -> Option<Present<'a>> {
-        (!self.editing.load(Relaxed)).then(|| Present {
+        Some(Present {
             mirror: self,
-            table: self.table.read(bh),
+            table: self.table.try_hold(bh)?,
         })
     }
 
     /// Changes the table once the copies in flight are done.
     fn edit(&self, editor: &mut Editor, change: impl FnOnce(&mut Table, &mut Leaf)) {
-        let bh = BhGuard::new();
-        self.editing.store(true, Relaxed);
-        let mut table = self.table.write(&bh);
-        self.editing.store(false, Relaxed);
-        change(&mut table, &mut editor.withdrawn);
+        change(
+            &mut self.table.write(&BhGuard::new()),
+            &mut editor.withdrawn,
+        );
     }
 
     /// The user's address of `len` bytes at `offset`, if the region allows the access.
@@ -168,8 +161,7 @@ impl Registration {
             addr,
             length,
             traits,
-            table <- kext::new_bh_rwlock!(Table::new(), "rdma::Mirror::table"),
-            editing: AtomicFlag::new(false),
+            table <- CopyLock::new(kext::new_bh_rwlock!(Table::new(), "rdma::Mirror::table")),
             editor <- new_mutex!(editor, "rdma::Mirror::editor"),
         });
         let mirror = Arc::pin_init(mirror, charged())?;

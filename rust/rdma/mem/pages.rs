@@ -59,6 +59,7 @@ impl PageList {
         (self.first, self.length) = (0, 0);
     }
 
+    #[inline]
     pub(super) fn push(&mut self, page: usize) -> Result {
         self.pages.push_within_capacity(page).map_err(|_| ENOMEM)
     }

@@ -53,7 +53,8 @@ impl Pinned {
         let mut sg = table.sgl;
         for _ in 0..table.orig_nents {
             // SAFETY: `sg` is one of the table's entries, each of which is a run of whole pages.
-            let (run, len) = unsafe { (sys::rxe_shim_sg_virt(sg), (*sg).length as usize) };
+            // With no DMA device, its DMA address is its kernel address.
+            let (run, len) = unsafe { ((*sg).dma_address as *const c_void, (*sg).length as usize) };
             // SAFETY: The run is in the linear map.
             if this.traits.persistent && !unsafe { sys::rxe_shim_is_pmem(run, len) } {
                 return Err(EINVAL);

@@ -8,14 +8,14 @@ use super::{
     memory::{Backing, Mirror},
     pages::PageList,
     span::Traits,
-    Access, Fault, FaultMode, Memory, Scatterlist, Span,
+    Access, CopyLock, Fault, FaultMode, Memory, Scatterlist, Span,
 };
 use core::{
     mem,
     ops::{Deref, DerefMut},
 };
 use kernel::{new_spinlock_irq, prelude::*, sync::SpinLockIrq};
-use kext::{Bh, BhGuard, BhReadGuard, BhRwLock, BhWriteGuard};
+use kext::{Bh, BhGuard, BhReadGuard, BhWriteGuard};
 
 struct State<T> {
     value: T,
@@ -28,7 +28,7 @@ struct State<T> {
 #[pin_data]
 pub struct Region<T> {
     #[pin]
-    state: BhRwLock<State<T>>,
+    state: CopyLock<State<T>>,
     /// Has a lock of its own, because a ULP maps from any context, and while the previous pages
     /// are still in use.
     #[pin]
@@ -46,25 +46,38 @@ impl<T> Region<T> {
             traits,
             mirror,
         } = memory;
+        let state = kext::new_bh_rwlock!(State { value, backing }, "rdma::Region::state");
         pin_init!(Self {
-            state <- kext::new_bh_rwlock!(State { value, backing }, "rdma::Region::state"),
+            state <- CopyLock::new(state),
             staged <- new_spinlock_irq!(staged, "rdma::Region::staged"),
             traits,
             mirror,
         })
     }
 
-    /// Holds the memory in place. Guards may nest, even those of one region.
+    /// Holds the memory in place, unless a change is waiting. Guards may nest, even those of one
+    /// region.
     #[inline]
-    pub fn lock<'a>(&'a self, bh: &'a Bh) -> ReadGuard<'a, T> {
+    pub fn try_hold<'a>(&'a self, bh: &'a Bh) -> Option<ReadGuard<'a, T>> {
+        Some(ReadGuard {
+            state: self.state.try_hold(bh)?,
+            #[cfg(CONFIG_INFINIBAND_ON_DEMAND_PAGING)]
+            present: self.mirror.as_ref().and_then(|mirror| mirror.lock(bh)),
+        })
+    }
+
+    /// Gives a brief look at the value, and none at the memory.
+    #[inline]
+    pub fn lock<'a>(&'a self, bh: &'a Bh) -> impl Deref<Target = T> + 'a {
         ReadGuard {
             state: self.state.read(bh),
             #[cfg(CONFIG_INFINIBAND_ON_DEMAND_PAGING)]
-            present: self.mirror.as_ref().and_then(|mirror| mirror.lock(bh)),
+            present: None,
         }
     }
 
-    /// Waits for the copies in flight, and keeps new ones out.
+    /// Waits for the copies in flight, and makes new ones fail meanwhile. So make sure with
+    /// [`lock`](Self::lock) first that the change is allowed.
     ///
     /// The caller must hold no guard of any region, or two CPUs can wait for each other.
     pub fn lock_mut<'a>(&'a self, bh: &'a Bh) -> WriteGuard<'a, T> {

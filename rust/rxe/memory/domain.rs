@@ -62,16 +62,17 @@ impl<'a> Domain<'a> {
         self.opened = None;
     }
 
+    /// A key that is waiting to be changed opens nothing any more.
     fn look_up(&self, key: u32, pd: PdId) -> Option<Opened<'a>> {
         let (keys, bh) = (self.keys, self.bh);
         let mut window = None;
         let mut binding = None;
         if names_window(key) {
-            let state = window.insert(keys.windows.peek(index_of(key), bh)?.lock(bh));
+            let state = window.insert(keys.windows.peek(index_of(key), bh)?.try_hold(bh)?);
             binding = Some((state.binding).filter(|bound| bound.serves(key, pd, self.qpn))?);
         }
         let index = binding.map_or(index_of(key), |binding| binding.region);
-        let pages = keys.regions.peek(index, bh)?.lock(bh);
+        let pages = keys.regions.peek(index, bh)?.try_hold(bh)?;
         let (grant, offset) = match binding {
             Some(binding) => (binding.grant, binding.offset),
             None => (*pages.grant_for(key, pd)?, 0),

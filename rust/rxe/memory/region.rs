@@ -4,9 +4,12 @@
 
 use super::{index_of, is_backed, Grant};
 use crate::device::PdId;
-use kernel::{prelude::*, sync::atomic::Atomic};
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
 use kext::Bh;
-use rdma::mem::{self, Access};
+use rdma::mem::{self, Access, WriteGuard};
 
 pub(crate) type Region = mem::Region<Registration>;
 
@@ -35,18 +38,33 @@ impl Registration {
         let is_valid = matches!(self.kind, Kind::Fixed | Kind::Fast { is_valid: true });
         (is_valid && self.grant.key == key && self.grant.pd == pd).then_some(&self.grant)
     }
+
+    /// Fails with `EBUSY` while a window is bound to the region.
+    pub(crate) fn check_unbound(&self) -> Result {
+        (self.windows.load(Relaxed) == 0).then_some(()).ok_or(EBUSY)
+    }
+}
+
+/// Locks `region` for a change that `check` allows. One that it refuses disturbs no traffic.
+pub(crate) fn lock_if<'a>(
+    region: &'a Region,
+    bh: &'a Bh,
+    check: impl Fn(&Registration) -> Result,
+) -> Result<WriteGuard<'a, Registration>> {
+    check(&region.lock(bh))?;
+    let region = region.lock_mut(bh);
+    check(&region).map(|()| region)
 }
 
 /// Makes a fast-registration region answer to `grant`, with the pages that were staged in it.
 pub(super) fn register(region: &Region, grant: Grant, bh: &Bh) -> Result {
-    let mut region = region.lock_mut(bh);
-    if region.kind != (Kind::Fast { is_valid: false })
-        || region.grant.pd != grant.pd
-        || index_of(region.grant.key) != index_of(grant.key)
-        || !is_backed(grant.access, grant.access)
-    {
-        return Err(EINVAL);
-    }
+    let mut region = lock_if(region, bh, |region| {
+        let is_allowed = region.kind == (Kind::Fast { is_valid: false })
+            && region.grant.pd == grant.pd
+            && index_of(region.grant.key) == index_of(grant.key)
+            && is_backed(grant.access, grant.access);
+        is_allowed.then_some(()).ok_or(EINVAL)
+    })?;
     region.activate()?;
     region.kind = Kind::Fast { is_valid: true };
     region.grant = grant;
@@ -58,13 +76,14 @@ pub(super) fn register(region: &Region, grant: Grant, bh: &Bh) -> Result {
 
 /// Ends a fast registration. A region that has none is left as it is, whatever its key was.
 pub(super) fn invalidate(region: &Region, key: u32, pd: PdId, bh: &Bh) -> Result {
-    let mut region = region.lock_mut(bh);
-    let Kind::Fast { is_valid } = region.kind else {
-        return Err(EINVAL);
-    };
-    if region.grant.pd != pd || is_valid && region.grant.key != key {
-        return Err(EINVAL);
-    }
+    let mut region = lock_if(region, bh, |region| match region.kind {
+        Kind::Fast { is_valid }
+            if region.grant.pd == pd && (!is_valid || region.grant.key == key) =>
+        {
+            Ok(())
+        }
+        _ => Err(EINVAL),
+    })?;
     region.invalidate()?;
     region.kind = Kind::Fast { is_valid: false };
     Ok(())

@@ -8,8 +8,11 @@
 use super::{index_of, is_backed, key_of, Grant, Keys};
 use crate::device::PdId;
 use kernel::{prelude::*, sync::atomic::Relaxed};
-use kext::{new_bh_rwlock, Bh, BhReadGuard, BhRwLock};
-use rdma::{mem::Access, MwType};
+use kext::{new_bh_rwlock, Bh, BhReadGuard, BhWriteGuard};
+use rdma::{
+    mem::{Access, CopyLock},
+    MwType,
+};
 use roce::Qpn;
 
 #[pin_data]
@@ -17,7 +20,7 @@ pub(crate) struct Window {
     kind: MwType,
     pd: PdId,
     #[pin]
-    state: BhRwLock<State>,
+    state: CopyLock<State>,
 }
 
 pub(super) struct State {
@@ -59,26 +62,36 @@ impl Window {
         pin_init!(Self {
             kind,
             pd,
-            state <- new_bh_rwlock!(State { key, binding: None }),
+            state <- CopyLock::new(new_bh_rwlock!(State { key, binding: None })),
         })
     }
 
-    /// Holds the binding in place.
-    pub(super) fn lock<'a>(&'a self, bh: &'a Bh) -> BhReadGuard<'a, State> {
-        self.state.read(bh)
+    /// Holds the binding in place, unless a change is waiting.
+    pub(super) fn try_hold<'a>(&'a self, bh: &'a Bh) -> Option<BhReadGuard<'a, State>> {
+        self.state.try_hold(bh)
+    }
+
+    /// Locks the window for a change that `is_allowed`. One that is not disturbs no traffic.
+    fn lock_if<'a>(
+        &'a self,
+        bh: &'a Bh,
+        is_allowed: impl Fn(&State) -> bool,
+    ) -> Result<BhWriteGuard<'a, State>> {
+        let may_wait = is_allowed(&self.state.read(bh));
+        let state = may_wait.then(|| self.state.write(bh));
+        state.filter(|state| is_allowed(state)).ok_or(EINVAL)
     }
 
     /// Carries out a request of the queue pair `qpn` in `pd`.
     pub(super) fn bind(&self, keys: &Keys, bind: &Bind, pd: PdId, qpn: Qpn, bh: &Bh) -> Result {
-        let mut state = self.state.write(bh);
         let is_zero_based = bind.access.contains(Access::ZERO_BASED);
-        let is_allowed = match self.kind {
-            MwType::Type1 => !is_zero_based,
-            MwType::Type2 => state.binding.is_none() && bind.length > 0,
-        };
-        if !is_allowed || self.pd != pd || state.key != bind.window {
-            return Err(EINVAL);
-        }
+        let mut state = self.lock_if(bh, |state| {
+            let suits_kind = match self.kind {
+                MwType::Type1 => !is_zero_based,
+                MwType::Type2 => state.binding.is_none() && bind.length > 0,
+            };
+            suits_kind && self.pd == pd && state.key == bind.window
+        })?;
 
         let key = key_of(index_of(state.key), bind.key);
         let mut binding = None;
@@ -103,14 +116,13 @@ impl Window {
 
     /// Unbinds a window of type 2, for the queue pair `qpn` in `pd` or for its peer.
     pub(super) fn invalidate(&self, keys: &Keys, key: u32, pd: PdId, qpn: Qpn, bh: &Bh) -> Result {
-        let mut state = self.state.write(bh);
-        let is_ours = match state.binding {
-            Some(binding) => binding.serves(key, pd, qpn),
-            None => self.pd == pd && state.key == key,
-        };
-        if self.kind != MwType::Type2 || !is_ours {
-            return Err(EINVAL);
-        }
+        let mut state = self.lock_if(bh, |state| {
+            let is_ours = match state.binding {
+                Some(binding) => binding.serves(key, pd, qpn),
+                None => self.pd == pd && state.key == key,
+            };
+            is_ours && self.kind == MwType::Type2
+        })?;
         state.unbind(keys, bh);
         Ok(())
     }

@@ -10,10 +10,7 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
-    },
+    sync::{atomic::Atomic, Arc},
 };
 use kext::BhGuard;
 use rdma::{mem::Access, MrKind, MrRequest};
@@ -79,27 +76,25 @@ impl rdma::MemoryRegion<Device> for Mr {
 
     fn modify(&self, pd: Option<&Pd>, access: Option<Access>) -> Result {
         let bh = BhGuard::new();
-        let mut region = self.region.lock_mut(&bh);
-        if region.windows.load(Relaxed) > 0 {
-            return Err(EBUSY);
-        }
+        let is_zero_based = |access: Access| access.contains(Access::ZERO_BASED);
+        let mut region = memory::lock_if(&self.region, &bh, |region| {
+            region.check_unbound()?;
+            match access {
+                Some(new) if is_zero_based(new) != is_zero_based(region.grant.access) => {
+                    Err(EINVAL)
+                }
+                _ => Ok(()),
+            }
+        })?;
         let grant = &mut region.grant;
-        let access = access.unwrap_or(grant.access);
-        if access & Access::ZERO_BASED != grant.access & Access::ZERO_BASED {
-            return Err(EINVAL);
-        }
-        grant.access = access;
+        grant.access = access.unwrap_or(grant.access);
         grant.pd = pd.map_or(grant.pd, |pd| pd.id);
         Ok(())
     }
 
     fn retire(&self) -> Result {
         let bh = BhGuard::new();
-        let mut region = self.region.lock_mut(&bh);
-        if region.windows.load(Relaxed) > 0 {
-            return Err(EBUSY);
-        }
-        region.kind = Kind::Retired;
+        memory::lock_if(&self.region, &bh, Registration::check_unbound)?.kind = Kind::Retired;
         Ok(())
     }
 }
