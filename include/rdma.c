@@ -41,3 +41,13 @@ void *rxe_shim_vmalloc(size_t size, gfp_t gfp)
 {
 	return __vmalloc(size, gfp);
 }
+
+void *rxe_shim_alloc_pages_exact(size_t size, gfp_t gfp)
+{
+	return alloc_pages_exact(size, gfp);
+}
+
+struct page *rxe_shim_virt_to_page(const void *addr)
+{
+	return virt_to_page(addr);
+}

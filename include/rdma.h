@@ -22,5 +22,7 @@ struct ib_ucontext *rxe_shim_udata_context(struct ib_udata *udata);
 int rxe_shim_ib_no_udata_io(struct ib_udata *udata);
 
 void *rxe_shim_vmalloc(size_t size, gfp_t gfp);
+void *rxe_shim_alloc_pages_exact(size_t size, gfp_t gfp);
+struct page *rxe_shim_virt_to_page(const void *addr);
 
 #endif /* RXE_RDMA_H */

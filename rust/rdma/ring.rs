@@ -16,9 +16,12 @@
 //! C header: [`include/uapi/rdma/rdma_user_rxe.h`](srctree/include/uapi/rdma/rdma_user_rxe.h)
 
 mod mmap;
+mod pages;
+mod resize;
 
 pub use mmap::MmapInfo;
 pub(crate) use mmap::{mmap, Offers};
+pub use resize::Resize;
 
 use crate::Udata;
 use core::{
@@ -31,8 +34,9 @@ use core::{
         Ordering::{Acquire, Release, SeqCst},
     },
 };
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 use mmap::Offer;
+use pages::Pages;
 use zerocopy::Immutable;
 
 type Header = sys::rxe_queue_buf;
@@ -40,6 +44,17 @@ type Header = sys::rxe_queue_buf;
 const PRODUCER: usize = offset_of!(Header, producer_index);
 const CONSUMER: usize = offset_of!(Header, consumer_index);
 const SLOTS: usize = offset_of!(Header, data);
+
+/// # Safety
+///
+/// `header` must be that of a ring whose memory lasts for `'a`.
+#[inline]
+unsafe fn word<'a, const OFFSET: usize>(header: NonNull<u8>) -> &'a AtomicU32 {
+    const { assert!(OFFSET < SLOTS && OFFSET % size_of::<u32>() == 0) };
+    // SAFETY: The word is aligned and inside the header, and the kernel accesses it only
+    // atomically.
+    unsafe { AtomicU32::from_ptr(header.add(OFFSET).cast().as_ptr()) }
+}
 
 /// What the two ends of a ring have in common.
 ///
@@ -74,7 +89,7 @@ impl Ring {
         let offer = Offer::new(udata.offers(), size)?;
         // INVARIANT: `size` was computed from this geometry.
         let ring = Self {
-            base: offer.memory(),
+            base: offer.pages().base(),
             mask: slots.wrapping_sub(1),
             slot_shift: slot_size.trailing_zeros(),
             offer,
@@ -86,10 +101,8 @@ impl Ring {
 
     #[inline]
     fn word<const OFFSET: usize>(&self) -> &AtomicU32 {
-        const { assert!(OFFSET < SLOTS && OFFSET % size_of::<u32>() == 0) };
-        // SAFETY: The word is aligned and inside the header, and the kernel accesses it only
-        // atomically.
-        unsafe { AtomicU32::from_ptr(self.base.add(OFFSET).cast().as_ptr()) }
+        // SAFETY: By the type invariant.
+        unsafe { word::<OFFSET>(self.base) }
     }
 
     #[inline]
@@ -123,21 +136,6 @@ impl Ring {
         let offset = ((index & self.mask) as usize).wrapping_shl(self.slot_shift);
         // SAFETY: The index has been masked, so the slot exists by the type invariant.
         unsafe { self.base.add(SLOTS).add(offset).as_ptr() }
-    }
-
-    /// Fills this ring from slot 0 with `count` entries of `old`, beginning at `first`.
-    fn fill_from(&self, old: &Self, first: u32, count: u32) -> Result {
-        if count > self.mask || self.slot_shift != old.slot_shift {
-            return Err(EINVAL);
-        }
-        for n in 0..count {
-            // SAFETY: Both are whole slots of the same size. Nothing looks at the bytes, so a race
-            // can only garble the entry.
-            unsafe { ptr::copy(old.slot(old.step(first, n)), self.slot(n), self.slot_size()) };
-        }
-        self.publish::<CONSUMER>(0);
-        self.publish::<PRODUCER>(count);
-        Ok(())
     }
 }
 
@@ -180,6 +178,14 @@ impl Consumer {
             .distance(self.index, self.ring.peer_index::<PRODUCER>())
     }
 
+    /// Returns a way to watch the occupancy without `self`.
+    pub fn gauge(&self) -> Gauge {
+        Gauge {
+            pages: self.ring.offer.pages().clone(),
+            mask: self.ring.mask,
+        }
+    }
+
     /// Returns the `n`th unconsumed entry, counting from 0, if it has been produced.
     #[inline]
     pub fn peek(&self, n: u32) -> Option<Slot<'_>> {
@@ -205,16 +211,26 @@ impl Consumer {
         self.index = index;
         self.ring.publish::<CONSUMER>(index);
     }
+}
 
-    /// Copies the unconsumed entries into `new`, in order, and then swaps the two rings.
-    ///
-    /// Fails with `EINVAL`, changing nothing, if they do not fit or the slots differ in size.
-    pub fn resize(&mut self, new: &mut Self) -> Result {
-        new.ring
-            .fill_from(&self.ring, self.index, self.occupancy())?;
-        new.index = 0;
-        core::mem::swap(self, new);
-        Ok(())
+/// How full a ring is by its header, which user space can make say anything.
+///
+/// # Invariants
+///
+/// `pages` are those of a ring.
+pub struct Gauge {
+    pages: Arc<Pages>,
+    mask: u32,
+}
+
+impl Gauge {
+    /// Returns the number of entries, which is at most the ring's capacity.
+    #[inline]
+    pub fn occupancy(&self) -> u32 {
+        let base = self.pages.base();
+        // SAFETY: By the type invariant there is a header, which `self` keeps alive.
+        let (head, tail) = unsafe { (word::<CONSUMER>(base), word::<PRODUCER>(base)) };
+        tail.load(Acquire).wrapping_sub(head.load(Acquire)) & self.mask
     }
 }
 
@@ -307,18 +323,6 @@ impl Producer {
         };
         self.index = self.ring.step(self.index, 1);
         self.ring.publish::<PRODUCER>(self.index);
-        Ok(())
-    }
-
-    /// Copies the unread entries into `new`, in order, and then swaps the two rings.
-    ///
-    /// Fails with `EINVAL`, changing nothing, if they do not fit or the slots differ in size.
-    pub fn resize(&mut self, new: &mut Self) -> Result {
-        let first = self.ring.peer_index::<CONSUMER>();
-        let count = self.ring.distance(first, self.index);
-        new.ring.fill_from(&self.ring, first, count)?;
-        new.index = count;
-        core::mem::swap(self, new);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@
 
 use kernel::{new_spinlock_irq, prelude::*, sync::SpinLockIrq};
 use rdma::{
-    ring::Producer,
+    ring::{Producer, Resize},
     work::{Completion, KernelCq, PollBuffer, Retired, Status},
     Arm, CqEvents,
 };
@@ -94,11 +94,11 @@ impl Cq {
         }
     }
 
-    /// Moves a user's unread completions into `ring`, and leaves the old ring in its place.
+    /// Moves a user's unread completions into `ring`, and leaves the old ring in its place. Sleeps.
     pub(crate) fn resize(&self, ring: &mut Producer, entries: u32) -> Result {
-        match &mut self.state.lock().store {
-            Store::User(old) if old.occupancy() <= entries => old.resize(ring),
+        Resize::run(|resize| match &mut self.state.lock().store {
+            Store::User(old) if old.occupancy() <= entries => old.resize(ring, resize),
             _ => Err(EINVAL),
-        }
+        })
     }
 }

@@ -17,7 +17,7 @@ mod wire;
 
 pub(crate) use engine::Engine;
 pub(crate) use host::RIGHTS;
-pub(crate) use sends::Sends;
+pub(crate) use sends::{Growth, Sends};
 
 use self::{
     engine::Next,

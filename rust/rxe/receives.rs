@@ -15,7 +15,7 @@ use kernel::{
 };
 use kext::{new_bh_lock, Bh, BhGuard, BhLock};
 use rdma::{
-    ring::{Consumer, MmapInfo},
+    ring::{Consumer, MmapInfo, Resize},
     work::{ReceiveQueue, ReceiveSlot},
     ReceiveList, SrqEvents, Udata,
 };
@@ -145,7 +145,7 @@ impl Receives {
                 let capacity = other.capacity();
                 // First, because nothing may fail once the rings have changed places.
                 udata.respond_at(request.mmap_info_address, &other.mmap_info())?;
-                ring.lock(&BhGuard::new()).resize(&mut other)?;
+                Resize::run(|resize| ring.lock(&BhGuard::new()).resize(&mut other, resize))?;
                 capacity
             }
             (Store::Kernel(queue), None) => queue.resize(depth).map(|()| depth)?,

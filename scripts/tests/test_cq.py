@@ -8,7 +8,9 @@ from rig import Link
 from .support.programs import scenario
 
 
-@pytest.mark.parametrize("name", ["cq_resize", "cq_overflow", "cq_overflow_is_fatal"])
+@pytest.mark.parametrize(
+    "name", ["cq_resize", "cq_resize_in_steps", "cq_overflow", "cq_overflow_is_fatal"]
+)
 def test_capacity(single: Link, name: str) -> None:
     scenario(single, name)
 

@@ -62,6 +62,10 @@ impl<'a> Buffers<'a> {
         Self { sges, loan }
     }
 
+    pub(super) fn sges(&self) -> &'a [Sge] {
+        self.sges
+    }
+
     /// The number of entries.
     #[inline]
     pub fn len(&self) -> usize {

@@ -11,6 +11,9 @@ use crate::mem::charged;
 use core::mem;
 use kernel::{new_spinlock_irq, prelude::*, sync::SpinLockIrq};
 
+/// How many requests and list entries together a resize may move, which it does with interrupts off.
+const MAX_MOVED: usize = 8192;
+
 struct Waiting {
     id: u64,
     /// The address of the QP or SRQ that it was posted to.
@@ -88,13 +91,17 @@ impl ReceiveQueue {
         while lists.sges.pop().is_some() {}
     }
 
-    /// Changes the depth. Fails with `EINVAL` if more requests than that are waiting. Sleeps.
+    /// Changes the depth. Fails with `EINVAL` if more requests than that are waiting, and with
+    /// `EBUSY` if they are too many to move at once. Sleeps.
     pub fn resize(&self, depth: u32) -> Result {
         // Declared first, so that it is freed after the lock is dropped.
         let mut other = Lists::new(depth, self.max_sge)?;
         let mut lists = self.lists.lock();
         if lists.requests.len() > depth as usize {
             return Err(EINVAL);
+        }
+        if lists.requests.len().saturating_add(lists.sges.len()) > MAX_MOVED {
+            return Err(EBUSY);
         }
         mem::swap(&mut *lists, &mut other);
         while let Some(request) = other.requests.pop() {

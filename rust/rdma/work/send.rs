@@ -124,10 +124,42 @@ impl SendQueue {
         self.len() == 0
     }
 
+    /// The number of slots.
+    #[inline]
+    pub fn depth(&self) -> usize {
+        self.slots().depth()
+    }
+
     /// Whether there is no free slot.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.len() >= self.slots().depth()
+        self.len() >= self.depth()
+    }
+
+    /// Copies the requests into the empty queue `new`, and then swaps the two.
+    ///
+    /// Fails, leaving `self` as it is, unless both are a user's and the requests fit.
+    pub fn move_to(&mut self, new: &mut Self) -> Result {
+        if !matches!(self.store, Store::User { .. }) || !new.is_empty() {
+            return Err(EINVAL);
+        }
+        for posted in (0..self.len()).filter_map(|n| self.get(n)) {
+            new.try_push(|room| {
+                let filled = match posted.payload {
+                    Payload::Buffers(buffers) => room.copy_sges(buffers.sges()),
+                    Payload::Inline(data) => room.inline(data.len(), |bytes| {
+                        bytes
+                            .iter_mut()
+                            .zip(data)
+                            .for_each(|(to, from)| *to = *from);
+                        Ok(())
+                    }),
+                };
+                Ok((*posted.wr, filled?))
+            })?;
+        }
+        core::mem::swap(self, new);
+        Ok(())
     }
 
     /// Appends the request that `fill` returns, having put its payload in place.
@@ -135,6 +167,11 @@ impl SendQueue {
     /// Fails with `ENOMEM` when full and `EINVAL` on a kernel QP, without calling `fill`.
     #[inline]
     pub fn push(&mut self, fill: impl FnOnce(Room<'_>) -> (SendWr, Filled)) -> Result {
+        self.try_push(|room| Ok(fill(room)))
+    }
+
+    #[inline]
+    fn try_push(&mut self, fill: impl FnOnce(Room<'_>) -> Result<(SendWr, Filled)>) -> Result {
         let Store::User { slots, len } = &mut self.store else {
             return Err(EINVAL);
         };
@@ -143,7 +180,7 @@ impl SendQueue {
         }
         let tail = advance(self.head, *len, slots.depth());
         // SAFETY: The slots are borrowed exclusively.
-        unsafe { slots.write(tail, |room| Ok(fill(room))) }?;
+        unsafe { slots.write(tail, fill) }?;
         *len = len.wrapping_add(1);
         Ok(())
     }

@@ -2,10 +2,17 @@
 
 //! The send queue, whoever posts to it.
 
+use super::Qp;
 use crate::abi;
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{self, Relaxed},
+        ArcBorrow,
+    },
+};
 use rdma::{
-    ring::Consumer,
+    ring::{Consumer, Gauge},
     work::{Extra, KernelQp, Operation, Posted, Poster, Remote, Retired, SendLimits, SendQueue},
 };
 use roce::{
@@ -15,6 +22,9 @@ use roce::{
 
 /// How many of a user's requests are copied out of the ring at a time, and so can be in flight.
 const USER_WINDOW: u32 = 128;
+
+/// How many there is room for at first.
+const FIRST_WINDOW: u32 = 2;
 
 const PLACEMENT_GLOBAL: u8 = 1;
 const PLACEMENT_PERSISTENT: u8 = 2;
@@ -28,14 +38,70 @@ pub(crate) struct Sends {
     is_datagram: bool,
 }
 
+/// Gives a user's queue its private slots as it comes to need them, since most queues never do.
+pub(crate) struct Growth {
+    gauge: Gauge,
+    /// The size of the queue when it is fully grown.
+    limits: SendLimits,
+    depth: atomic::Atomic<u32>,
+}
+
+impl Growth {
+    /// Keeps the queue of `qp` at most half full, if it can. Sleeps, and charges the caller.
+    #[inline]
+    pub(crate) fn keep_up(&self, qp: ArcBorrow<'_, Qp>) {
+        let depth = self.depth.load(Relaxed);
+        if depth < self.limits.depth {
+            let wanted = self.gauge.occupancy().saturating_mul(2);
+            if wanted > depth {
+                self.grow(
+                    qp,
+                    wanted.max(depth.saturating_mul(2)).min(self.limits.depth),
+                );
+            }
+        }
+    }
+
+    /// Without the memory, fewer requests are in flight and the rest wait in the ring.
+    #[cold]
+    fn grow(&self, qp: ArcBorrow<'_, Qp>, depth: u32) {
+        let Ok(mut new) = SendQueue::user(SendLimits {
+            depth,
+            ..self.limits
+        }) else {
+            return;
+        };
+        Qp::control(qp, |engine, _| {
+            let queue = &mut engine.stores.sends.queue;
+            if queue.depth() < new.depth() && queue.move_to(&mut new).is_ok() {
+                self.depth.store(depth, Relaxed);
+            }
+        });
+    }
+}
+
 impl Sends {
-    pub(crate) fn user(ring: Consumer, limits: SendLimits, is_datagram: bool) -> Result<Self> {
-        let depth = limits.depth.min(USER_WINDOW);
-        Ok(Self {
-            queue: SendQueue::user(SendLimits { depth, ..limits })?,
+    pub(crate) fn user(
+        ring: Consumer,
+        limits: SendLimits,
+        is_datagram: bool,
+    ) -> Result<(Self, Growth)> {
+        let at_most = |depth| SendLimits {
+            depth: limits.depth.min(depth),
+            ..limits
+        };
+        let first = at_most(FIRST_WINDOW);
+        let growth = Growth {
+            gauge: ring.gauge(),
+            limits: at_most(USER_WINDOW),
+            depth: atomic::Atomic::new(first.depth),
+        };
+        let sends = Self {
+            queue: SendQueue::user(first)?,
             ring: Some(ring),
             is_datagram,
-        })
+        };
+        Ok((sends, growth))
     }
 
     pub(crate) fn kernel(
@@ -75,12 +141,8 @@ impl Sends {
     /// user's never can wait: the invalidation that follows it would have to as well.
     #[inline]
     pub(super) fn can_wait(&self, index: usize) -> bool {
-        let depth = self
-            .ring
-            .as_ref()
-            .map_or(0, Consumer::capacity)
-            .min(USER_WINDOW);
-        index < depth as usize / 2
+        self.ring.is_some()
+            && index < self.queue.depth() / 2
             && self
                 .get(index)
                 .is_some_and(|posted| !posted.wr.flags.signaled)

@@ -8,7 +8,7 @@ use crate::{
     abi,
     device::Device,
     limits::{MAX_INLINE, MAX_SGE, MAX_WR},
-    qp::{Engine, Qp, Sends, Setup},
+    qp::{Engine, Growth, Qp, Sends, Setup},
     receives::Receives,
 };
 use kernel::{
@@ -26,11 +26,16 @@ use roce::{wire::Service, Identity, Qpn, State};
 /// The states in which send requests are taken, if only to be flushed.
 const SENDING: &[State] = &[State::Rts, State::Sqd, State::Sqe, State::Error];
 
+/// What posting a send request needs, outside the engine.
+enum Posting {
+    Kernel(Poster),
+    User(Growth),
+}
+
 pub(crate) struct QpHandle {
     qp: Arc<Qp>,
     limits: QpLimits,
-    /// How a kernel user posts send requests.
-    poster: Option<Poster>,
+    posting: Posting,
     receives: Arc<Receives>,
     /// The attributes as they were last set. The lock serialises changes.
     attributes: Pin<KBox<Mutex<QpAttributes>>>,
@@ -41,7 +46,7 @@ pub(crate) struct QpHandle {
 fn create_sends(
     init: &QpInit<'_, Device>,
     receives: &Receives,
-) -> Result<(Sends, Option<Poster>, SendLimits)> {
+) -> Result<(Sends, Posting, SendLimits)> {
     let asked = init.limits;
     if asked.max_send_wr > MAX_WR || asked.max_send_sge > MAX_SGE || asked.max_inline > MAX_INLINE {
         return Err(EINVAL);
@@ -59,7 +64,7 @@ fn create_sends(
             // Kernel users count on the spare slots of the C driver's ring, to drain for one.
             limits.depth = limits.depth.saturating_add(1);
             let (sends, poster) = Sends::kernel(owner, limits, is_datagram)?;
-            Ok((sends, Some(poster), limits))
+            Ok((sends, Posting::Kernel(poster), limits))
         }
         QpOwner::User(udata) => {
             udata.request::<()>()?;
@@ -72,7 +77,8 @@ fn create_sends(
                 },
                 sends: ring.mmap_info(),
             })?;
-            Ok((Sends::user(ring, limits, is_datagram)?, None, limits))
+            let (sends, growth) = Sends::user(ring, limits, is_datagram)?;
+            Ok((sends, Posting::User(growth), limits))
         }
     }
 }
@@ -106,7 +112,7 @@ impl rdma::QueuePair<Device> for QpHandle {
             Some(srq) => srq.receives.clone(),
             None => Receives::new(udata, asked.max_receive_wr, asked.max_receive_sge, None)?,
         };
-        let (sends, poster, granted) = create_sends(&init, &receives)?;
+        let (sends, posting, granted) = create_sends(&init, &receives)?;
         let own_receives = init.srq.is_none().then_some(&receives);
         let limits = QpLimits {
             max_send_wr: granted.depth,
@@ -134,7 +140,7 @@ impl rdma::QueuePair<Device> for QpHandle {
             _findable: place.publish(qp.clone()),
             qp,
             limits,
-            poster,
+            posting,
             receives,
             attributes,
         })
@@ -164,13 +170,18 @@ impl rdma::QueuePair<Device> for QpHandle {
         if !self.qp.is_in(SENDING) {
             return Err(EINVAL);
         }
+        if let Posting::User(growth) = &self.posting {
+            growth.keep_up(self.qp.as_arc_borrow());
+        }
         Qp::kick(self.qp.as_arc_borrow());
         Ok(())
     }
 
     fn post_send(&self, list: SendList<'_>) -> Result {
-        let poster = self.poster.as_ref().filter(|_| self.qp.is_in(SENDING));
-        let poster = poster.ok_or(EINVAL)?;
+        let poster = match &self.posting {
+            Posting::Kernel(poster) if self.qp.is_in(SENDING) => poster,
+            _ => return Err(EINVAL),
+        };
         let result = list.try_for_each(|wr| poster.post(wr));
         Qp::kick(self.qp.as_arc_borrow());
         result

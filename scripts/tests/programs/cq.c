@@ -35,6 +35,24 @@ SCENARIO(cq_resize)
 	perform(a, SUCCESS, RDMA_WRITE, .length = 8);
 }
 
+/* More entries than the driver moves at once, with others still on their way. */
+SCENARIO(cq_resize_in_steps)
+{
+	const unsigned int count = 3000;
+
+	config.depth = count;
+	a->send_cq = create_cq(a, count);
+	connect_pair(a, b);
+	for (uint64_t round = 0; round < 3; round++) {
+		complete_unread(a, 0, count / 2);
+		for (uint64_t id = count / 2; id < count; id++)
+			post(a, RDMA_WRITE, .id = id, .length = PAGE);
+		CHECK_EQ(ibv_resize_cq(a->send_cq, count + round), 0);
+		for (uint64_t id = 0; id < count; id++)
+			expect(a->send_cq, id, IBV_WC_SUCCESS);
+	}
+}
+
 /* Returns how many completions the CQ took before the one too many. */
 static int overflow(struct end *a, struct end *b)
 {

@@ -61,6 +61,25 @@ SCENARIO(srq_resize)
 	consume(a, 10, 110);
 }
 
+/* More receives than the driver moves at once, while SENDs are taking them. */
+SCENARIO(srq_resize_in_steps)
+{
+	const unsigned int count = 3000, early = count / 2;
+
+	config.depth = count;
+	connect_with_srq(a, b);
+	CHECK_EQ(modify(b, IBV_SRQ_MAX_WR, count), 0);
+	for (uint64_t id = 0; id < count; id++)
+		post_receive(b, id, 0, SIZE);
+	for (uint64_t id = 0; id < count; id++) {
+		if (id == early)
+			CHECK_EQ(modify(b, IBV_SRQ_MAX_WR, 2 * count), 0);
+		post(a, SEND, .id = id, .length = SIZE);
+	}
+	for (uint64_t id = 0; id < count; id++)
+		expect(b->recv_cq, id, IBV_WC_SUCCESS);
+}
+
 SCENARIO(srq_limit)
 {
 	connect_with_srq(a, b);

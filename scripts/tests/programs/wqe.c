@@ -55,3 +55,26 @@ SCENARIO(wqe_length_mismatch)
 		check_filled(b->buffer, SIZE, 1);
 	check_blank(b->buffer + SIZE, config.buffer_size - SIZE);
 }
+
+/* The SENDs find no receive, so the driver has begun them all each time that it needs more room. */
+SCENARIO(send_queue_fills_up)
+{
+	const size_t size = 48;
+
+	config.depth = 200;
+	config.inline_size = size;
+	connect_pair(a, b);
+	perform(a, SUCCESS, RDMA_WRITE, .length = size);
+	for (uint64_t id = 0; id < config.depth; id++) {
+		fill(a->buffer + id * size, size, id);
+		post(a, SEND, .id = id, .local = id * size, .length = size,
+		     .flags = id % 2 ? IBV_SEND_INLINE : 0);
+	}
+	for (uint64_t id = 0; id < config.depth; id++)
+		post_receive(b, id, id * size, size);
+	for (uint64_t id = 0; id < config.depth; id++) {
+		expect(a->send_cq, id, IBV_WC_SUCCESS);
+		expect(b->recv_cq, id, IBV_WC_SUCCESS);
+		check_filled(b->buffer + id * size, size, id);
+	}
+}
