@@ -75,6 +75,21 @@ SCENARIO(sqd_holds_new_work)
 	check_filled(b->buffer + PAGE, SIZE, 1);
 }
 
+/* The responder's records are made for RTR, so their number cannot change afterwards. */
+SCENARIO(sqd_keeps_responder_resources)
+{
+	const int mask = IBV_QP_STATE | IBV_QP_MAX_DEST_RD_ATOMIC;
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	connect_pair(a, b);
+	set_state(a, IBV_QPS_SQD);
+	CHECK_EQ(ibv_query_qp(a->qp, &attr, mask, &init), 0);
+	CHECK_EQ(ibv_modify_qp(a->qp, &attr, mask), 0);
+	attr.max_dest_rd_atomic *= 2;
+	CHECK_EQ(ibv_modify_qp(a->qp, &attr, mask), EINVAL);
+}
+
 SCENARIO(reset_discards_work)
 {
 	connect_pair(a, b);

@@ -25,11 +25,14 @@ const STATES: [(State, QpState); 7] = [
 const MAX_TIMER_CODE: u8 = 31;
 const MAX_RETRIES: u8 = 7;
 
-fn state_of(engine: &Engine) -> QpState {
-    let found = STATES
-        .iter()
-        .find(|(own, _)| *own == engine.transport.state());
+/// The first state that `is_current`. A queue pair moves by itself only to later ones.
+fn find_state(is_current: impl Fn(State) -> bool) -> QpState {
+    let found = STATES.iter().find(|(own, _)| is_current(*own));
     found.map_or(QpState::Error, |(_, state)| *state)
+}
+
+fn state_of(engine: &Engine) -> QpState {
+    find_state(|state| state == engine.transport.state())
 }
 
 /// Completes `stored` with what changes as the queue pair runs.
@@ -50,7 +53,7 @@ pub(super) fn modify(
     stored: &mut QpAttributes,
     request: &QpModify,
 ) -> Result {
-    let changes = request.check(query(qp, *stored).state)?;
+    let changes = request.check(find_state(|state| qp.is_in(&[state])))?;
     let mut attributes = *stored;
     attributes.apply(&changes);
     let transport_attributes = checked(&attributes)?;
@@ -65,10 +68,12 @@ pub(super) fn modify(
     if is_too_wide && path.is_some_and(|path| !path.is_local) {
         return Err(EINVAL);
     }
-    let depth = changes
-        .max_dest_rd_atomic
-        .filter(|_| changes.receive_psn.is_some());
-    let mut replies = depth.map(new_replies).transpose()?;
+    let mut replies = match (changes.max_dest_rd_atomic, changes.receive_psn) {
+        (Some(depth), Some(_)) => Some(new_replies(depth)?),
+        // The responder goes on in SQD, and its records cannot be replaced under it.
+        (Some(depth), None) if depth != stored.max_dest_rd_atomic => return Err(EINVAL),
+        _ => None,
+    };
 
     let applied = Qp::control(qp, |engine, bh| {
         // The queue pair may have failed meanwhile.
