@@ -168,11 +168,6 @@ u32 rxe_shim_dst_mtu(const struct dst_entry *dst)
 	return dst_mtu(dst);
 }
 
-struct net_device *rxe_shim_dst_dev_rcu(const struct dst_entry *dst)
-{
-	return dst_dev_rcu(dst);
-}
-
 struct xfrm_state *rxe_shim_dst_xfrm(const struct dst_entry *dst)
 {
 	return dst_xfrm(dst);

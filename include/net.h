@@ -22,8 +22,6 @@
 #include <net/udp_tunnel.h>
 #include <net/xfrm.h>
 
-static const netdev_features_t RXE_NETIF_F_GSO_UDP_L4 = NETIF_F_GSO_UDP_L4;
-
 /* Devices and namespaces. */
 void rxe_shim_dev_hold(struct net_device *dev);
 void rxe_shim_dev_put(struct net_device *dev);
@@ -65,7 +63,6 @@ void rxe_shim_skb_set_transport_header(struct sk_buff *skb, int offset);
 /* Routes and neighbours. */
 struct dst_entry *rxe_shim_dst_check(struct dst_entry *dst, u32 cookie);
 u32 rxe_shim_dst_mtu(const struct dst_entry *dst);
-struct net_device *rxe_shim_dst_dev_rcu(const struct dst_entry *dst);
 struct xfrm_state *rxe_shim_dst_xfrm(const struct dst_entry *dst);
 u32 rxe_shim_rt6_get_cookie(const struct dst_entry *dst);
 void rxe_shim_skb_dst_set_noref(struct sk_buff *skb, struct dst_entry *dst);

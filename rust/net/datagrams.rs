@@ -177,6 +177,12 @@ impl Datagrams {
         self.cursor().remaining.into()
     }
 
+    /// Returns the length of each payload, but for a shorter last one.
+    #[inline]
+    pub fn segment_len(&self) -> usize {
+        self.cursor().segment_len as usize
+    }
+
     /// Returns whether none is left.
     #[inline]
     pub fn is_empty(&self) -> bool {

@@ -38,8 +38,9 @@ impl DatagramQueue {
         self.bytes.load(Relaxed) == 0
     }
 
-    /// Adds datagrams at the back, or gives them back if the queue is full.
-    pub fn push(&self, datagrams: Datagrams, bh: &Bh) -> Result<(), Datagrams> {
+    /// Adds datagrams at the back and returns whether they are the first, or gives them back if the
+    /// queue is full.
+    pub fn push(&self, datagrams: Datagrams, bh: &Bh) -> Result<bool, Datagrams> {
         let mut chain = self.chain.lock(bh);
         let bytes = self.bytes.load(Relaxed);
         if bytes >= self.limit {
@@ -48,7 +49,7 @@ impl DatagramQueue {
         self.bytes
             .store(bytes.wrapping_add(datagrams.truesize()), Relaxed);
         chain.push(datagrams);
-        Ok(())
+        Ok(bytes == 0)
     }
 
     /// Takes the datagrams at the front. Takes no lock if the queue is empty.

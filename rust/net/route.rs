@@ -100,28 +100,6 @@ impl<'a> Route<'a> {
             path,
         })
     }
-
-    /// Returns whether every datagram of a batch is certain to leave with the headers that
-    /// [`Batch::push`](crate::Batch::push) showed.
-    ///
-    /// IPv6 has no ID to get wrong, and the kernel numbers IPv4 segments as predicted. But a device
-    /// that takes batches whole may split them in hardware, or pass them to one that does, and
-    /// hardware may give all segments one ID.
-    pub fn splits_predictably(&self) -> bool {
-        if self.path.ipv6 {
-            return true;
-        }
-        let _rcu = rcu::read_lock();
-        // SAFETY: The route is valid by the invariant of `Path`, and RCU protects its device.
-        let (flags, features) = unsafe {
-            let device = sys::rxe_shim_dst_dev_rcu(self.path.dst);
-            (
-                (&raw const (*device).flags).read_volatile(),
-                (&raw const (*device).features).read_volatile(),
-            )
-        };
-        flags & sys::IFF_LOOPBACK != 0 || features & sys::RXE_NETIF_F_GSO_UDP_L4 == 0
-    }
 }
 
 /// The part of a [`Route`] that a finished packet needs.

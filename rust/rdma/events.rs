@@ -14,7 +14,7 @@ use kernel::{
         Arc, ArcBorrow, SpinLockIrq,
     },
 };
-use kext::{new_bh_work, Bh, BhWork, BhWorkHandler};
+use kext::{new_bh_work, Bh, BhWork, BhWorkHandler, Cpu};
 
 const COMPLETIONS: u32 = 0;
 const EVENTS: u32 = 1;
@@ -213,6 +213,14 @@ impl CqEvents {
             // SAFETY: The lock keeps the queue alive, and keeps other calls out.
             unsafe { self.channel.target.call_completion_handler() }
         }
+    }
+
+    /// As [`completion`](Self::completion), but a ULP's handler runs on `cpu`.
+    pub fn completion_on(&self, cpu: Cpu, bh: &Bh) {
+        if self.direct {
+            return self.completion();
+        }
+        BhWork::<Channel, COMPLETIONS>::queue_on(self.channel.as_arc_borrow(), cpu, bh);
     }
 
     /// Reports that the queue has overflowed.

@@ -143,9 +143,15 @@ impl Transport {
         self.state
     }
 
+    /// Whether a send request has been begun and has not completed.
+    #[inline]
+    pub fn has_outstanding(&self) -> bool {
+        !self.requester.is_idle()
+    }
+
     /// Whether the send queue is to be drained and has not been yet.
     pub fn is_draining(&self) -> bool {
-        self.state == State::Sqd && !self.requester.is_idle()
+        self.state == State::Sqd && self.has_outstanding()
     }
 
     /// The PSN of the next new request to send.

@@ -3,6 +3,7 @@
 //! Completion queues.
 
 use kernel::{new_spinlock_irq, prelude::*, sync::SpinLockIrq};
+use kext::{Bh, Cpu};
 use rdma::{
     ring::{Producer, Resize},
     work::{Completion, KernelCq, PollBuffer, Retired, Status},
@@ -73,11 +74,14 @@ impl Cq {
         aftermath.wakes |= fired.is_some();
     }
 
-    /// Notifies the consumer if `aftermath` calls for it. Hold no lock.
+    /// Notifies the consumer if `aftermath` calls for it: a kernel user here or `next_door`. Hold
+    /// no lock.
     #[inline]
-    pub(crate) fn settle(&self, aftermath: Aftermath) {
-        if aftermath.wakes {
-            self.events.completion();
+    pub(crate) fn settle(&self, aftermath: Aftermath, next_door: bool, bh: &Bh) {
+        match (aftermath.wakes, next_door) {
+            (false, _) => {}
+            (true, false) => self.events.completion(),
+            (true, true) => self.events.completion_on(Cpu::next_door(bh), bh),
         }
     }
 

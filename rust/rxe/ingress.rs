@@ -5,8 +5,12 @@
 //! Nothing here is believed: it only sorts packets by the number that they name. The queue pair
 //! checks each one whole.
 
-use crate::{counters::Counter, device::Device, qp::Qp};
-use kernel::{prelude::*, sync::ArcBorrow};
+use crate::{
+    counters::Counter,
+    device::Device,
+    qp::{Caller, Qp},
+};
+use kernel::prelude::*;
 use kext::{Bh, Reservation, Table};
 use net::Datagrams;
 use roce::{wire, Qpn};
@@ -29,25 +33,13 @@ impl Ingress {
 impl net::Receiver for Ingress {
     fn receive(&self, datagrams: Datagrams, bh: &Bh) {
         if let Some(device) = self.0.get(datagrams.ingress().real_ifindex, bh) {
-            // A batch is whole only if this machine has just made it, and then this CPU is the
-            // sender's. Checking and placing it next door lets the two ends work at once.
-            let start = if datagrams.is_batch() {
-                Qp::run_next_door
-            } else {
-                Qp::run
-            };
-            dispatch(&device, datagrams, start, bh);
+            dispatch(&device, datagrams, Caller::Free, bh);
         }
     }
 }
 
-/// Hands each run of `datagrams` to its queue pair, and then calls `start` for that.
-pub(crate) fn dispatch(
-    device: &Device,
-    mut datagrams: Datagrams,
-    start: fn(ArcBorrow<'_, Qp>, &Bh),
-    bh: &Bh,
-) {
+/// Hands each run of `datagrams` to its queue pair.
+pub(crate) fn dispatch(device: &Device, mut datagrams: Datagrams, caller: Caller, bh: &Bh) {
     if datagrams.is_batch() {
         device.counters.add(Counter::ReceivedBatches, 1, bh);
     }
@@ -56,22 +48,16 @@ pub(crate) fn dispatch(
         let destination = |n| datagrams.peek(n).map(|bth| wire::destination(&bth));
         let qpn = destination(0);
         let Some(len) = (1..datagrams.len()).find(|&n| destination(n) != qpn) else {
-            return deliver(device, qpn, datagrams, start, bh);
+            return deliver(device, qpn, datagrams, caller, bh);
         };
         match datagrams.split_front(len) {
-            Some(run) => deliver(device, qpn, run, start, bh),
+            Some(run) => deliver(device, qpn, run, caller, bh),
             None => device.counters.add(Counter::Overrun, len, bh),
         }
     }
 }
 
-fn deliver(
-    device: &Device,
-    qpn: Option<Qpn>,
-    run: Datagrams,
-    start: fn(ArcBorrow<'_, Qp>, &Bh),
-    bh: &Bh,
-) {
+fn deliver(device: &Device, qpn: Option<Qpn>, run: Datagrams, caller: Caller, bh: &Bh) {
     let len = run.len();
     let drop_as = |counter| device.counters.add(counter, len, bh);
     let Some(qpn) = qpn else {
@@ -83,7 +69,7 @@ fn deliver(
         let is_joined = device.groups.for_each_member(group, bh, |member| {
             match (device.qps.get(member.get(), bh), run.try_clone()) {
                 // The group is locked, so no member runs from here.
-                (Some(qp), Some(copy)) => Qp::offer(qp, copy, Qp::run_soon, bh),
+                (Some(qp), Some(copy)) => Qp::offer(qp, copy, Caller::Busy, bh),
                 (Some(_), None) => drop_as(Counter::Overrun),
                 (None, _) => {}
             }
@@ -98,7 +84,7 @@ fn deliver(
         Some(_) if !device.handle.has_gid(run.destination().into()) => {
             drop_as(Counter::WrongAddress)
         }
-        Some(qp) => Qp::offer(qp, run, start, bh),
+        Some(qp) => Qp::offer(qp, run, caller, bh),
         None => drop_as(Counter::NoQp),
     }
 }

@@ -2,15 +2,16 @@
 
 //! Queue pairs, and who runs them.
 //!
-//! A queue pair runs to completion on whichever CPU has news for it: in the doorbell, in the receive
-//! softirq or in its timer. Only one CPU is inside its [`Engine`] at a time, and a latecomer leaves
-//! a note and goes. What is over budget waits for a later softirq, and a worker does what
-//! must sleep.
+//! A queue pair runs to completion on whichever CPU has news for it: in the doorbell, in the
+//! receive softirq or in its timer. Only one CPU is inside its [`Engine`] at a time, and a
+//! latecomer leaves a note and goes. What is over budget waits for a later softirq, on the CPU that
+//! [`placement`] chooses, and a worker does what must sleep.
 
 mod direct;
 mod engine;
 mod host;
 mod inbox;
+mod placement;
 mod sends;
 mod visit;
 mod wire;
@@ -20,8 +21,9 @@ pub(crate) use host::RIGHTS;
 pub(crate) use sends::{Growth, Sends};
 
 use self::{
-    engine::Next,
-    visit::{Visit, NEWS, TIMER_FIRED},
+    engine::Step,
+    placement::Directions,
+    visit::{Visit, TIMER_FIRED},
 };
 use crate::{
     counters::Counter,
@@ -36,15 +38,18 @@ use kernel::{
     },
 };
 use kext::{
-    new_bh_work, new_runner, new_work, AtomicCpu, Bh, BhGuard, BhWork, BhWorkHandler, Cpu, Runner,
-    Timer, TimerHandler, Work, WorkHandler,
+    new_bh_work, new_runner, new_work, Bh, BhGuard, BhWork, BhWorkHandler, Runner, Timer,
+    TimerHandler, Work, WorkHandler,
 };
 use net::{DatagramQueue, Datagrams};
 use rdma::QpEvents;
-use roce::{Identity, State};
+use roce::{Identity, Nanos, State};
 
 /// How many steps a poster takes before it leaves the rest to a softirq.
 const POSTER_STEPS: usize = 16;
+/// How long a poster waits for the engine. Who is inside is mostly sending an ACK for the message
+/// that this one answers, and has better things to do next.
+const POSTER_PATIENCE: Nanos = 10_000;
 
 /// The two softirq work items, which take turns. One that queued itself would run again at once,
 /// and keep the network's softirq from moving on what it has sent.
@@ -53,6 +58,14 @@ const TOCK: u32 = 1;
 
 /// The packets waiting for a queue pair, in bytes: twice the largest window that we send.
 const INBOX_LIMIT: usize = 4 << 20;
+
+/// Whether the caller of [`Qp::offer`] may run a queue pair.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caller {
+    Free,
+    /// It is inside another queue pair, or holds a lock.
+    Busy,
+}
 
 /// What a queue pair is for its whole life.
 pub(crate) struct Setup {
@@ -72,13 +85,12 @@ pub(crate) struct Qp {
     pub(crate) setup: Setup,
     /// The state as posting sees it, which cannot enter the engine.
     state: Atomic<u32>,
-    /// The CPU that works off a backlog of packets.
-    receiver: AtomicCpu,
+    directions: Directions,
     #[pin]
     arrivals: DatagramQueue,
     /// Empty once the queue pair is destroyed.
     #[pin]
-    engine: Runner<Option<Engine>>,
+    engine: Runner<Option<KBox<Engine>>>,
     #[pin]
     timer: Timer<Self>,
     #[pin]
@@ -90,11 +102,11 @@ pub(crate) struct Qp {
 }
 
 impl Qp {
-    pub(crate) fn new(setup: Setup, engine: Engine) -> Result<Arc<Self>> {
+    pub(crate) fn new(setup: Setup, engine: KBox<Engine>) -> Result<Arc<Self>> {
         let qp = pin_init!(Self {
             setup,
             state: Atomic::new(State::Reset as u32),
-            receiver: AtomicCpu::new(Cpu::current(&BhGuard::new())),
+            directions: Directions::new(&BhGuard::new()),
             arrivals <- DatagramQueue::new(INBOX_LIMIT),
             engine <- new_runner!(Some(engine)),
             timer <- Timer::new(),
@@ -111,52 +123,40 @@ impl Qp {
         states.iter().any(|&state| state as u32 == current)
     }
 
-    /// Goes into the engine once, unless another CPU is there, and tells what is left to do.
-    fn step(this: ArcBorrow<'_, Self>, poster: bool, bh: &Bh) -> Next {
-        this.engine.signal(NEWS);
-        let Some(mut visit) = Visit::try_new(&this, bh) else {
-            return Next::default();
+    /// Goes into the engine once, unless another CPU is there, and tells where to go on.
+    fn step(this: ArcBorrow<'_, Self>, poster: bool, bh: &Bh) -> Step {
+        let patience = if poster { POSTER_PATIENCE } else { 0 };
+        let Some(mut visit) = Visit::try_new(&this, patience, bh) else {
+            return Step::None;
         };
         let Some(engine) = visit.begin() else {
-            return Next::default();
+            return Step::None;
         };
         let now = kext::now();
-        let mut next = direct::step(&this, engine, now, bh)
+        let next = direct::step(&this, engine, now, bh)
             .unwrap_or_else(|| engine.step(&this, poster, now, bh));
-        if visit.end(next.latest) {
-            next.send_on.get_or_insert(Cpu::current(bh));
-            next.receives |= !this.arrivals.is_empty();
+        match (visit.end(next.latest), next.step) {
+            (true, Step::None) => Step::Here,
+            (_, step) => step,
         }
-        next
     }
 
-    /// Has the work item `ID` do what is `next`, each thing on its own CPU.
+    /// Has the work item `ID` take the next `step`.
     #[inline]
-    fn go_on<const ID: u32>(this: ArcBorrow<'_, Self>, next: Next, bh: &Bh)
+    fn go_on<const ID: u32>(this: ArcBorrow<'_, Self>, step: Step, bh: &Bh)
     where
         Self: BhWorkHandler<ID>,
     {
-        let receive_on = next.receives.then(|| this.receiver.get());
-        if let Some(cpu) = receive_on.or(next.send_on) {
-            BhWork::<Self, ID>::queue_on(this, cpu, bh);
+        match step {
+            Step::None => {}
+            Step::Here => BhWork::<Self, ID>::queue(this),
+            Step::On(cpu) => BhWork::<Self, ID>::queue_on(this, cpu, bh),
         }
     }
 
     /// Takes a step here and now, unless another CPU is at it, and leaves the rest to a softirq.
-    pub(crate) fn run(this: ArcBorrow<'_, Self>, bh: &Bh) {
+    fn run(this: ArcBorrow<'_, Self>, bh: &Bh) {
         Self::go_on::<TOCK>(this, Self::step(this, false, bh), bh);
-    }
-
-    /// Has a softirq run the queue pair, for a caller that may be inside another.
-    pub(crate) fn run_soon(this: ArcBorrow<'_, Self>, _: &Bh) {
-        BhWork::<Self, TICK>::queue(this);
-    }
-
-    /// Has another CPU take the packets that have arrived on this one.
-    pub(crate) fn run_next_door(this: ArcBorrow<'_, Self>, bh: &Bh) {
-        let cpu = Cpu::next_door(bh);
-        this.receiver.set(cpu);
-        BhWork::<Self, TICK>::queue_on(this, cpu, bh);
     }
 
     /// Runs the queue pair for a poster, in any context: at once if packets can be sent from there.
@@ -164,24 +164,25 @@ impl Qp {
         // Bottom halves come on between the steps, which lets what was sent travel on.
         for _ in 0..POSTER_STEPS {
             let Some(bh) = BhGuard::try_new() else { break };
-            let next = Self::step(this, true, &bh);
-            if next.send_on.is_none() {
-                return Self::go_on::<TICK>(this, next, &bh);
+            let step = (this.directions.for_post(&bh))
+                .map_or_else(|| Self::step(this, true, &bh), Step::On);
+            if step != Step::Here {
+                return Self::go_on::<TICK>(this, step, &bh);
             }
         }
         BhWork::<Self, TICK>::queue(this);
     }
 
-    /// Queues packets that have arrived, and calls `start` to get them taken.
-    pub(crate) fn offer(
-        this: ArcBorrow<'_, Self>,
-        datagrams: Datagrams,
-        start: fn(ArcBorrow<'_, Self>, &Bh),
-        bh: &Bh,
-    ) {
-        match this.arrivals.push(datagrams, bh) {
-            Ok(()) => start(this, bh),
-            Err(lost) => (this.setup.device.counters).add(Counter::Overrun, lost.len(), bh),
+    /// Queues packets that have arrived, and gets them taken.
+    pub(crate) fn offer(this: ArcBorrow<'_, Self>, run: Datagrams, caller: Caller, bh: &Bh) {
+        let elsewhere = this.directions.for_arrival(&run, bh);
+        match (this.arrivals.push(run, bh), elsewhere) {
+            (Err(lost), _) => (this.setup.device.counters).add(Counter::Overrun, lost.len(), bh),
+            // Whoever is to take those before them takes these too.
+            (Ok(false), _) => {}
+            (Ok(true), Some(cpu)) => Self::go_on::<TICK>(this, Step::On(cpu), bh),
+            (Ok(true), None) if caller == Caller::Free => Self::run(this, bh),
+            (Ok(true), None) => Self::go_on::<TICK>(this, Step::Here, bh),
         }
     }
 

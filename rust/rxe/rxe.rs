@@ -3,8 +3,8 @@
 //! Soft-RoCE: an RDMA device in software, on top of any network device.
 //!
 //! This crate joins the transport (`roce`) to the RDMA core (`rdma`) and the network stack (`net`).
-//! [`verbs`] is the control path. The data path starts at [`qp::Qp::run`], which the doorbell and
-//! [`ingress`] call.
+//! [`verbs`] is the control path. The data path is [`qp`], which the doorbell and [`ingress`]
+//! set going.
 
 #![forbid(unsafe_code)]
 

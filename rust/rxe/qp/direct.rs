@@ -8,13 +8,13 @@
 //! other.
 
 use super::{
-    engine::Next,
+    engine::{Next, Step},
     host::Host,
-    visit::{Visit, NEWS},
-    Engine, Qp,
+    visit::Visit,
+    Engine, Qp, TICK,
 };
 use crate::params;
-use kext::{Bh, Cpu};
+use kext::Bh;
 use roce::{
     wire::{self, GRH_LEN},
     Buffer, Fault, Nanos, Outgoing, Payload, Progress, Psn, Rejected, SendError, Sent, Sink,
@@ -37,17 +37,14 @@ pub(super) fn step(qp: &Qp, engine: &mut Engine, now: Nanos, bh: &Bh) -> Option<
         return None;
     }
     let peer = qp.setup.device.qps.get(peer_qpn.get(), bh)?;
-    let visit = Visit::try_new(&peer, bh).or_else(|| {
-        peer.engine.signal(NEWS);
-        Visit::try_new(&peer, bh)
-    });
-    let Some(mut visit) = visit else {
+    let Some(mut visit) = Visit::try_new(&peer, 0, bh) else {
         return Some(Next {
             latest: Some(now.saturating_add(PATIENCE)),
-            ..Next::default()
+            step: Step::None,
         });
     };
 
+    visit.is_peer = true;
     let mut again = None;
     if visit
         .peek()
@@ -57,11 +54,11 @@ pub(super) fn step(qp: &Qp, engine: &mut Engine, now: Nanos, bh: &Bh) -> Option<
     }
     // Packets that reached the peer while we read its notes are for its own run to take.
     if visit.end(None) || again.is_some() && !peer.arrivals.is_empty() {
-        Qp::run_soon(peer, bh);
+        Qp::go_on::<TICK>(peer, Step::Here, bh);
     }
     Some(Next {
-        send_on: again?.then(|| Cpu::current(bh)),
-        ..Next::default()
+        step: if again? { Step::Here } else { Step::None },
+        latest: None,
     })
 }
 

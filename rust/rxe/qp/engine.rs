@@ -2,15 +2,18 @@
 
 //! The state of a queue pair, and one step of it over the network.
 
-use super::{host::Host, inbox::Inbox, wire::Wire, Qp, Sends};
+use super::{
+    host::Host,
+    inbox::Inbox,
+    placement::{Cause, Placement, Report},
+    wire::Wire,
+    Qp, Sends,
+};
 use crate::{cq::Aftermath, memory::Paging, path::Path, receives::Receives};
 use kernel::{prelude::*, sync::Arc};
 use kext::{Bh, Cpu};
 use rdma::work::ReceiveSlot;
 use roce::{wire::Service, Identity, Nanos, Progress, Reply, State, Transport};
-
-/// For how long after its last bulk of data a CPU remains the queue pair's sender.
-const STREAM_GAP: Nanos = 20_000_000;
 
 /// All that changes as a queue pair runs.
 pub(crate) struct Engine {
@@ -20,8 +23,7 @@ pub(crate) struct Engine {
     pub(super) inbox: Inbox,
     /// When the timer fires. It is moved only to make it earlier.
     pub(super) armed: Option<Nanos>,
-    /// The CPU that is sending a stream of data, and until when it counts as that.
-    stream: Option<(Cpu, Nanos)>,
+    placement: Placement,
 }
 
 /// What the transport reaches through its [`Host`].
@@ -36,13 +38,15 @@ pub(crate) struct Stores {
 }
 
 impl Engine {
+    /// Not inlined, so that its large frame is not added to the caller's.
+    #[inline(never)]
     pub(crate) fn new(
         identity: Identity,
         sends: Sends,
         receives: Arc<Receives>,
         receive: ReceiveSlot,
-    ) -> Self {
-        Self {
+    ) -> Result<KBox<Self>> {
+        let engine = Self {
             transport: Transport::new(identity),
             path: None,
             stores: Stores {
@@ -56,8 +60,9 @@ impl Engine {
             },
             inbox: Inbox::default(),
             armed: None,
-            stream: None,
-        }
+            placement: Placement::default(),
+        };
+        Ok(KBox::new(engine, GFP_KERNEL_ACCOUNT)?)
     }
 
     /// Forgets every request, with no completion.
@@ -75,48 +80,58 @@ impl Engine {
     }
 
     /// Takes the packets that have arrived, and answers and sends through the network.
-    ///
-    /// A stream of data stays on one CPU, which is the `poster`'s if there is one. Otherwise it
-    /// would follow the acknowledgements to the CPU that receives it, and overtake itself on the way.
     #[inline]
     pub(super) fn step(&mut self, qp: &Qp, poster: bool, now: Nanos, bh: &Bh) -> Next {
-        let here = Cpu::current(bh);
-        let away = self
-            .stream
-            .filter(|&(cpu, until)| !poster && cpu != here && now < until);
-
         let (transport, path) = (&mut self.transport, self.path.as_ref());
         if transport.identity().service == Service::Ud {
             transport.attributes.mtu = qp.setup.device.active_mtu();
         }
         let mut host = Host::new(&qp.setup, &mut self.stores, bh);
-        let has_arrivals = self
-            .inbox
-            .drain(&qp.arrivals, transport, &mut host, path, now);
-        let mut wire = Wire::new(&qp.setup, path, away.is_none(), bh);
-        let has_more = transport.transmit(now, &mut host, &mut wire) == Progress::More;
+        let taken = (self.inbox).drain(&qp.arrivals, transport, &mut host, path, now);
 
-        if wire.has_taken_bulk() {
-            self.stream = Some((here, now.saturating_add(STREAM_GAP)));
-        }
-        // A packet that had to wait for our responses can go on once some have left.
-        let is_unblocked = self.inbox.is_stalled() && wire.has_taken();
-        let sender = away.filter(|_| has_more).map_or(here, |(cpu, _)| cpu);
+        let cause = match poster {
+            true if transport.has_outstanding() => Cause::PipelinedPost,
+            true => Cause::Post,
+            false => Cause::Other,
+        };
+        let sender = self.placement.sender(cause, now, bh);
+        let mut wire = Wire::new(&qp.setup, path, sender.is_none(), bh);
+        let has_more = transport.transmit(now, &mut host, &mut wire) == Progress::More;
+        let sent = wire.traffic();
+        (self.placement).observe(
+            Report { cause, taken, sent },
+            transport,
+            &qp.directions,
+            now,
+            bh,
+        );
+
+        let on = |cpu: Option<Cpu>| cpu.map_or(Step::Here, Step::On);
+        let next_step = match self.inbox.is_stalled() {
+            _ if has_more => on(sender),
+            false if !qp.arrivals.is_empty() => on(qp.directions.for_backlog(taken)),
+            // A packet that had to wait for our responses can go on once some have left.
+            true if sent.packets > 0 => Step::Here,
+            _ => Step::None,
+        };
         Next {
-            receives: has_arrivals,
-            send_on: (has_more || is_unblocked).then_some(sender),
+            step: next_step,
             latest: None,
         }
     }
 }
 
+/// Where a queue pair takes its next step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Step {
+    None,
+    Here,
+    On(Cpu),
+}
+
 /// What is to follow a step.
-#[derive(Clone, Copy, Default)]
 pub(super) struct Next {
-    /// A step for the packets that are waiting.
-    pub(super) receives: bool,
-    /// A step on that CPU.
-    pub(super) send_on: Option<Cpu>,
-    /// A step by that time, whatever the transport says.
+    pub(super) step: Step,
+    /// A time by which to take one, whatever the transport says.
     pub(super) latest: Option<Nanos>,
 }

@@ -4,6 +4,7 @@
 
 use super::{
     host::{Host, Piece},
+    placement::Traffic,
     wire::KernelCrc,
 };
 use crate::{
@@ -19,7 +20,7 @@ use roce::{
 };
 
 /// How many packets one step takes, rounded up to whole batches.
-const BUDGET: usize = 64;
+const BUDGET: u32 = 64;
 
 const IPV4_HEADER_LEN: usize = 20;
 
@@ -39,7 +40,6 @@ impl Inbox {
     }
 
     /// Gives `transport` what has arrived, in order. A connection takes only what came along `path`.
-    /// Tells whether the budget left any.
     #[inline]
     pub(super) fn drain(
         &mut self,
@@ -48,10 +48,10 @@ impl Inbox {
         host: &mut Host<'_>,
         path: Option<&Path>,
         now: Nanos,
-    ) -> bool {
-        let mut taken = 0usize;
+    ) -> Traffic {
+        let mut taken = Traffic::default();
         while let Some(mut run) = self.stalled.take().or_else(|| arrivals.pop(host.bh)) {
-            taken = taken.saturating_add(run.len());
+            taken.add(run.len() as u32, run.segment_len() as u32);
             match admit(&run, host, path) {
                 Ok(()) => take(&mut run, transport, host, path, now),
                 Err(counter) => {
@@ -63,11 +63,11 @@ impl Inbox {
                 self.stalled = Some(run);
                 break;
             }
-            if taken >= BUDGET {
+            if taken.packets >= BUDGET {
                 break;
             }
         }
-        !self.is_stalled() && !arrivals.is_empty()
+        taken
     }
 }
 

@@ -3,44 +3,76 @@
 //! Going into a queue pair's engine, and what is owed on coming out.
 
 use super::{Engine, Qp};
-use kernel::sync::{atomic::Relaxed, ArcBorrow};
+use kernel::{
+    alloc::KBox,
+    processor::cpu_relax,
+    sync::{atomic::Relaxed, ArcBorrow},
+};
 use kext::{Bh, BhLockGuard, Timer, Work};
 use rdma::QpEvent;
 use roce::{Nanos, State};
 
 /// The notes that latecomers leave.
-pub(super) const NEWS: u32 = 1;
+const NEWS: u32 = 1;
 pub(super) const TIMER_FIRED: u32 = 2;
+
+/// The most by which a timer is delayed.
+const MAX_SLACK: Nanos = 1 << 23;
 
 /// The right to be inside the engine of a queue pair that has not been destroyed.
 pub(super) struct Visit<'a> {
     qp: ArcBorrow<'a, Qp>,
-    engine: BhLockGuard<'a, Option<Engine>>,
+    engine: BhLockGuard<'a, Option<KBox<Engine>>>,
+    bh: &'a Bh,
+    /// This CPU works for the other end of the connection, so this end's user gets another.
+    pub(super) is_peer: bool,
 }
 
 impl<'a> Visit<'a> {
-    /// Goes in, unless another CPU is inside.
+    /// Goes in, unless another CPU is inside for longer than `patience`. That CPU then finds a note.
     #[inline]
-    pub(super) fn try_new(qp: &'a ArcBorrow<'_, Qp>, bh: &'a Bh) -> Option<Self> {
-        let engine = qp.engine.try_enter(bh)?;
-        Some(Self { qp: *qp, engine })
+    pub(super) fn try_new(qp: &'a ArcBorrow<'_, Qp>, patience: Nanos, bh: &'a Bh) -> Option<Self> {
+        let enter = || {
+            Some(Self {
+                qp: *qp,
+                engine: qp.engine.try_enter(bh)?,
+                bh,
+                is_peer: false,
+            })
+        };
+        enter().or_else(|| {
+            let end = kext::now().saturating_add(patience);
+            while kext::now() < end {
+                cpu_relax();
+                if let Some(visit) = enter() {
+                    return Some(visit);
+                }
+            }
+            qp.engine.signal(NEWS);
+            enter()
+        })
     }
 
     /// Goes in, after whoever is inside.
     pub(super) fn new(qp: &'a ArcBorrow<'_, Qp>, bh: &'a Bh) -> Self {
         let engine = qp.engine.enter(bh);
-        Self { qp: *qp, engine }
+        Self {
+            qp: *qp,
+            engine,
+            bh,
+            is_peer: false,
+        }
     }
 
     /// The engine, with the notes left for whoever runs it.
     pub(super) fn peek(&self) -> Option<&Engine> {
-        self.engine.as_ref()
+        self.engine.as_deref()
     }
 
     /// Reads the notes, and gives the engine.
     pub(super) fn begin(&mut self) -> Option<&mut Engine> {
         let notes = self.qp.engine.take_pending();
-        let engine = (*self.engine).as_mut()?;
+        let engine = (*self.engine).as_deref_mut()?;
         if notes & TIMER_FIRED != 0 {
             engine.armed = None;
         }
@@ -53,6 +85,8 @@ impl<'a> Visit<'a> {
         let Self {
             qp,
             engine: mut guard,
+            bh,
+            is_peer,
         } = self;
         let Some(engine) = (*guard).as_mut() else {
             return false;
@@ -78,15 +112,22 @@ impl<'a> Visit<'a> {
             .min();
         if let Some(deadline) = deadline.filter(|&due| engine.armed.is_none_or(|at| due < at)) {
             engine.armed = Some(deadline);
-            Timer::arm(qp, deadline);
+            Timer::arm(qp, coarse(deadline));
         }
         if engine.stores.paging.wanted().is_some() {
             Work::queue(qp);
         }
 
         drop(guard);
-        qp.setup.send_cq.settle(send_cq);
-        qp.setup.receive_cq.settle(receive_cq);
+        qp.setup.send_cq.settle(send_cq, is_peer, bh);
+        qp.setup.receive_cq.settle(receive_cq, is_peer, bh);
         has_changed || qp.engine.is_pending()
     }
+}
+
+/// Delays `deadline` by up to half the wait, to a round time. The timers of many queue pairs then
+/// share their interrupts.
+fn coarse(deadline: Nanos) -> Nanos {
+    let slack = (deadline.saturating_sub(kext::now()) / 2).min(MAX_SLACK);
+    deadline | (Nanos::MAX.checked_shr(slack.leading_zeros()).unwrap_or(0) >> 1)
 }

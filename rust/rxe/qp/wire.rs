@@ -2,7 +2,11 @@
 
 //! Packets on their way out: built in place, and sent in batches.
 
-use super::{host::Host, Qp, Setup};
+use super::{
+    host::Host,
+    placement::{Traffic, BULK},
+    Caller, Setup,
+};
 use crate::{counters::Counter, ingress, params, path::Path};
 use kext::Bh;
 use net::{Batch, Flow, Ingress, Outcome, PushError};
@@ -14,8 +18,6 @@ use roce::{
 /// What each role may send in one step, in bytes. A packet counts as at least `PACKET_COST`.
 const BUDGET: u32 = 128 << 10;
 const PACKET_COST: u32 = 1024;
-/// A payload from this size on is data in bulk.
-const BULK: u32 = 256;
 
 /// The kernel's CRC-32, which uses the CPU's carry-less multiplication.
 pub(super) struct KernelCrc;
@@ -48,8 +50,7 @@ pub(super) struct Wire<'a> {
     spent: u32,
     /// Whether to take data in bulk, or leave that to another CPU.
     takes_bulk: bool,
-    /// The payload of the longest packet taken.
-    longest: Option<u32>,
+    traffic: Traffic,
 }
 
 impl<'a> Wire<'a> {
@@ -68,16 +69,12 @@ impl<'a> Wire<'a> {
             first: Psn::default(),
             spent: 0,
             takes_bulk,
-            longest: None,
+            traffic: Traffic::default(),
         }
     }
 
-    pub(super) fn has_taken(&self) -> bool {
-        self.longest.is_some()
-    }
-
-    pub(super) fn has_taken_bulk(&self) -> bool {
-        self.longest >= Some(BULK)
+    pub(super) fn traffic(&self) -> Traffic {
+        self.traffic
     }
 
     /// The path that the address handle of a datagram names.
@@ -124,9 +121,9 @@ impl<'a> Wire<'a> {
             });
         } else if let Some(route) = device.namespace.route(&flow, self.bh) {
             lane.batch = Some(Batch::new(&route));
-            // Only a reliable connection can notice a bad split and mend it.
-            lane.may_batch &=
-                self.setup.identity.service == Service::Rc || route.splits_predictably();
+            // A batch needs a UDP checksum and predictable IPv4 IDs. Only a reliable connection can
+            // notice a path that breaks on either, and mend it.
+            lane.may_batch &= self.setup.identity.service == Service::Rc;
         }
         lane
     }
@@ -181,7 +178,7 @@ impl<'a> Wire<'a> {
         let (packets, bytes) = (batch.len(), batch.wire_len());
         let outcome = match loopback.and_then(|ingress| batch.loop_back(ingress)) {
             Some(datagrams) => {
-                ingress::dispatch(device, datagrams, Qp::run_soon, bh);
+                ingress::dispatch(device, datagrams, Caller::Busy, bh);
                 Outcome::Sent
             }
             None => batch.send(),
@@ -230,7 +227,7 @@ impl<'h> Sink<Host<'h>> for Wire<'_> {
         // Not even an empty batch has room when memory is short.
         let sent = sent.ok_or(SendError::Congested(packet.header.psn))?;
 
-        self.longest = self.longest.max(Some(packet.length));
+        self.traffic.add(1, packet.length);
         self.spent = self.spent.saturating_add(packet.length.max(PACKET_COST));
         if alone {
             self.send_batch().map_err(SendError::Congested)?;

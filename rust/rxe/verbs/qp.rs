@@ -123,7 +123,7 @@ impl rdma::QueuePair<Device> for QpHandle {
         };
 
         let receive = ReceiveSlot::new(receives.max_sge(), kernel)?;
-        let engine = Engine::new(identity, sends, receives.clone(), receive);
+        let engine = Engine::new(identity, sends, receives.clone(), receive)?;
         let setup = Setup {
             device: device.clone(),
             identity,
