@@ -47,6 +47,11 @@ void *rxe_shim_alloc_pages_exact(size_t size, gfp_t gfp)
 	return alloc_pages_exact(size, gfp);
 }
 
+void rxe_shim_clear_pages(void *addr, unsigned int count)
+{
+	clear_pages(addr, count);
+}
+
 struct page *rxe_shim_virt_to_page(const void *addr)
 {
 	return virt_to_page(addr);

@@ -23,6 +23,7 @@ int rxe_shim_ib_no_udata_io(struct ib_udata *udata);
 
 void *rxe_shim_vmalloc(size_t size, gfp_t gfp);
 void *rxe_shim_alloc_pages_exact(size_t size, gfp_t gfp);
+void rxe_shim_clear_pages(void *addr, unsigned int count);
 struct page *rxe_shim_virt_to_page(const void *addr);
 
 #endif /* RXE_RDMA_H */

@@ -46,12 +46,12 @@ impl Pages {
         let len = Some(size as usize).filter(|&len| len <= MAX_CONTIGUOUS)?;
         let gfp = sys::GFP_KERNEL_ACCOUNT & !sys::GFP_KERNEL | sys::__GFP_NOWARN;
         // SAFETY: Any size may be asked for.
-        let base = NonNull::new(unsafe { sys::rxe_shim_alloc_pages_exact(len, gfp) })?.cast::<u8>();
+        let base = NonNull::new(unsafe { sys::rxe_shim_alloc_pages_exact(len, gfp) })?;
         // `__GFP_ZERO` would also clear the rest of the block, which has been given back.
-        // SAFETY: The `len` bytes are ours.
-        unsafe { base.write_bytes(0, len) };
+        // SAFETY: The pages are ours.
+        unsafe { sys::rxe_shim_clear_pages(base.as_ptr(), (len / PAGE_SIZE) as c_uint) };
         Some(Self {
-            base,
+            base: base.cast(),
             size,
             is_contiguous: true,
         })
