@@ -186,16 +186,17 @@ impl Qp {
         }
     }
 
-    /// Lets the control path at the engine, and then acts on what it has changed.
+    /// Lets the control path at the engine, and then acts on a change of state.
     pub(crate) fn control<R>(
         this: ArcBorrow<'_, Self>,
         change: impl FnOnce(&mut Engine, &Bh) -> R,
     ) -> Option<R> {
         let bh = BhGuard::new();
         let mut visit = Visit::new(&this, &bh);
-        let result = visit.begin().map(|engine| change(engine, &bh));
-        visit.end(None);
-        Self::run(this, &bh);
+        let result = visit.peek().map(|engine| change(engine, &bh));
+        if visit.end(None) {
+            Self::run(this, &bh);
+        }
         result
     }
 
@@ -256,6 +257,7 @@ impl WorkHandler for Qp {
                 this.setup.device.counters.add(Counter::PageFault, 1, bh);
                 engine.stores.paging.resolved(found);
             });
+            Self::run(this, &BhGuard::new());
         }
     }
 }

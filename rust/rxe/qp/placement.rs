@@ -21,6 +21,8 @@ use roce::{Nanos, Psn, Transport};
 pub(super) const BULK: u32 = 256;
 /// A post of up to this many bytes is small.
 const SMALL: u32 = 8 << 10;
+/// A batch from this size on is worth waking a CPU for, even if it comes alone.
+const LARGE: u32 = 32 << 10;
 
 /// For how long after its last data a CPU remains the sender of a stream.
 const STREAM_GAP: Nanos = 20_000_000;
@@ -81,7 +83,7 @@ impl Directions {
 
     #[inline]
     fn is_sustained(&self, traffic: Traffic) -> bool {
-        traffic.is_bulk && (traffic.packets > 1 || self.arrivals.holds())
+        traffic.is_bulk && (traffic.bytes >= LARGE || self.arrivals.holds())
     }
 }
 
@@ -177,7 +179,7 @@ pub(super) struct Placement {
     /// The CPU that is sending a stream, and until when it counts as that.
     stream: Option<(Cpu, Nanos)>,
     posts: Burst<1>,
-    arrivals: Burst<8>,
+    arrivals: Burst<3>,
 }
 
 impl Placement {

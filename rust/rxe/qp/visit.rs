@@ -65,8 +65,8 @@ impl<'a> Visit<'a> {
     }
 
     /// The engine, with the notes left for whoever runs it.
-    pub(super) fn peek(&self) -> Option<&Engine> {
-        self.engine.as_deref()
+    pub(super) fn peek(&mut self) -> Option<&mut Engine> {
+        (*self.engine).as_deref_mut()
     }
 
     /// Reads the notes, and gives the engine.
@@ -99,12 +99,13 @@ impl<'a> Visit<'a> {
             engine.transport.set_state(State::Error);
             qp.setup.events.raise(QpEvent::Fatal);
         }
-        // A post that read the old state has not asked for a run, so one follows every change.
-        let state = engine.transport.state() as u32;
-        let has_changed = qp.state.load(Relaxed) != state;
+        let state = engine.transport.state();
+        let has_changed = qp.state.load(Relaxed) != state as u32;
         if has_changed {
-            qp.state.store(state, Relaxed);
+            qp.state.store(state as u32, Relaxed);
         }
+        // A post that read the old state has not asked for a run.
+        let has_work = has_changed && !matches!(state, State::Reset | State::Init | State::Rtr);
 
         let deadline = [engine.transport.deadline(), latest]
             .into_iter()
@@ -121,7 +122,7 @@ impl<'a> Visit<'a> {
         drop(guard);
         qp.setup.send_cq.settle(send_cq, is_peer, bh);
         qp.setup.receive_cq.settle(receive_cq, is_peer, bh);
-        has_changed || qp.engine.is_pending()
+        has_work || qp.engine.is_pending()
     }
 }
 
