@@ -2,7 +2,8 @@
 
 //! Notices a path that delivers single packets and no batches.
 //!
-//! A NIC that splits a batch without the IPv4 IDs we predicted breaks every ICRC but the first.
+//! A NIC that splits a batch without the IPv4 IDs we predicted breaks every ICRC but the first,
+//! and a peer may drop all packets that have a UDP checksum, as those of a batch must.
 //! Retransmissions leave singly, so the connection lives; this keeps it from crawling.
 
 use crate::transport::Context;
@@ -65,7 +66,8 @@ impl BatchTrial {
     /// The peer has everything before `psn`, and misses that.
     pub(crate) fn missed(&mut self, psn: Psn) {
         self.delivered(psn);
-        // Whatever follows an earlier loss is sent again, whether it arrived or not.
-        self.witness = self.witness.filter(|&witness| witness == psn);
+        // Whatever follows an earlier loss is sent again, whether it arrived or not. But a path may
+        // drop a batch whole, from the packet before the witness on.
+        self.witness = self.witness.filter(|&witness| witness.since(psn) <= 1);
     }
 }
