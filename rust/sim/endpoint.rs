@@ -25,6 +25,8 @@ pub struct Endpoint {
     pub inbox_limit: usize,
     /// Nothing runs here before this time.
     pub frozen_until: Nanos,
+    /// Whether the packets that it takes bear the ECN mark of a congested queue.
+    pub sees_marks: bool,
     inbox: List<List<u8>>,
     /// It has been asked to run.
     kicked: bool,
@@ -61,6 +63,7 @@ impl Endpoint {
             discards: List::default(),
             inbox_limit: 1024,
             frozen_until: 0,
+            sees_marks: false,
             inbox: List::default(),
             kicked: false,
             receives: setup.receives,
@@ -143,9 +146,12 @@ impl Endpoint {
         while let Some(packet) = self.inbox.first() {
             let decoded = decode::<Crc>(&NETWORK, packet).map_err(Rejected::from);
             match decoded.and_then(|(header, bytes)| {
-                (self.transport).receive(now, &mut self.node, &header, &mut Bytes::<false>(bytes))
+                let payload = &mut Bytes::<false>(bytes);
+                (self.transport).receive(now, &mut self.node, &header, payload)?;
+                Ok(header)
             }) {
-                Ok(()) => {}
+                Ok(header) if self.sees_marks => self.transport.marked(now, &header),
+                Ok(_) => {}
                 Err(Rejected::Dropped(reason)) => self.discards.push(reason),
                 Err(Rejected::Later) => break,
             }

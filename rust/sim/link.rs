@@ -39,6 +39,8 @@ pub struct Conditions {
     pub lose: u64,
     /// The time on the wire, beyond 10 us.
     pub delay: Nanos,
+    /// How long each packet occupies the wire. Others queue behind it.
+    pub spacing: Nanos,
     /// The chance that a packet or batch is refused.
     pub congestion: u32,
     /// Everything is refused once this many packets have left.
@@ -60,6 +62,7 @@ impl Conditions {
         corruption: 0,
         lose: 0,
         delay: 0,
+        spacing: 0,
         congestion: 0,
         full_after: None,
         yielding: 0,
@@ -96,6 +99,7 @@ pub struct Link {
     /// Every packet that has left.
     pub trace: List<Record>,
     pub(crate) now: Nanos,
+    busy_until: Nanos,
     /// Packets by time of arrival.
     wire: List<(Nanos, List<u8>)>,
     held: List<(Record, List<u8>)>,
@@ -108,6 +112,7 @@ impl Link {
             conditions,
             trace: List::default(),
             now: 0,
+            busy_until: 0,
             wire: List::default(),
             held: List::default(),
             random: Random(seed),
@@ -146,7 +151,8 @@ impl Link {
             let byte = self.random.below(bytes.len() as u32);
             bytes[byte as usize] ^= 1 << self.random.below(8);
         }
-        let mut arrival = self.now + 10 * US + self.conditions.delay;
+        self.busy_until = self.busy_until.max(self.now) + self.conditions.spacing;
+        let mut arrival = self.busy_until + 10 * US + self.conditions.delay;
         if self.random.chance(reordering) {
             arrival += self.random.pick(&[1, 15, 50, 200, 3000]) * US;
         }

@@ -5,7 +5,7 @@
 use crate::{connect, unreliable::datagram};
 use roce::wire::Service;
 use roce::{Counter, Event, Sent, State, Status};
-use sim::{Check, Work, MS, SECOND, SHARED};
+use sim::{Check, Work, MS, SECOND, SHARED, US};
 
 #[test]
 fn costs_a_reliable_queue_pair_no_retry() -> Check {
@@ -166,5 +166,18 @@ fn trickle_loses_no_unreliable_packet() -> Check {
         sim.settle()?;
         assert_eq!(sim.b.node.received.len(), 60);
     }
+    Ok(())
+}
+
+#[test]
+fn one_stall_on_a_narrow_path_repeats_one_window_of_read_responses() -> Check {
+    let mut sim = connect(Service::Rc);
+    sim.b.link.conditions.spacing = 400 * US;
+    (0..60).try_for_each(|_| sim.post(Work::read(0, 0, 64 * 256)))?;
+    sim.run_for(30 * MS)?;
+    sim.b.frozen_until = sim.now + 150 * MS;
+    sim.finish()?;
+    let repeated = sim.b.link.trace.len() - 60 * 64;
+    assert!((1..=256).contains(&repeated), "{repeated}");
     Ok(())
 }

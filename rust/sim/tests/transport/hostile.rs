@@ -286,7 +286,9 @@ fn random_packets_change_only_what_is_granted() {
                         .receive_psn()
                         .before(random.pick(&[0, 0, 0, 1, 2, u32::MAX]))
                 }
-                Body::Response(_) => Setup::DEFAULT.psn.after(random.below(12)),
+                Body::Response(_) | Body::CongestionNotice => {
+                    Setup::DEFAULT.psn.after(random.below(12))
+                }
             };
             let psn = if random.chance(5) {
                 Psn::new(random.any() as u32)

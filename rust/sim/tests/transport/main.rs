@@ -3,7 +3,9 @@
 //! The transport in the simulator. `SEED=n` runs the seeded tests on that seed alone, and `SEEDS=n`
 //! on n times as many as usual.
 
+mod asking;
 mod congestion;
+mod ecn;
 mod hostile;
 mod model;
 mod operations;

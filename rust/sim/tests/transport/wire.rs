@@ -94,6 +94,21 @@ fn packets_match_scapy() {
 }
 
 #[test]
+fn congestion_notice_has_its_opcode_becn_and_sixteen_zeros() {
+    let notice = Header {
+        psn: Psn::new(0),
+        ..header(0, Body::CongestionNotice)
+    };
+    let covered = unhex("8100ffff 40000022 00000000 00000000 00000000 00000000 00000000");
+    let packet = seal(&NETWORK, &covered);
+    assert_eq!(encode(&NETWORK, &notice, &[]), packet);
+    assert_eq!(decode::<Crc>(&NETWORK, &packet), Ok((notice, &[][..])));
+
+    let short = seal(&NETWORK, &covered[..24]);
+    assert_eq!(decode::<Crc>(&NETWORK, &short), Err(Discard::Malformed));
+}
+
+#[test]
 fn opcodes_and_extended_headers() {
     let Reth { rkey, iova, .. } = RETH;
     let send = |position, trailer| Body::Request(Request::Send { position, trailer });
@@ -186,7 +201,7 @@ fn each_fault_has_its_reason() {
         ("0a00ffff 00000022 00000000 00000000", Discard::Malformed),
         ("1100ffff 00000022 00000000 40000000", Discard::Malformed),
         ("0400fffe 00000022 00000000", Discard::BadPkey),
-        ("8100ffff 00000022 00000000", Discard::UnknownOpcode),
+        ("8200ffff 00000022 00000000", Discard::UnknownOpcode),
         ("2c00ffff 00000022 00000000", Discard::UnknownOpcode),
     ] {
         let packet = seal(&NETWORK, &unhex(covered));
