@@ -32,6 +32,10 @@ impl Queues for Writer {
         Ok(())
     }
 
+    fn can_wait(&self, _: usize) -> bool {
+        false
+    }
+
     fn complete_send(&mut self, result: Result<(), Status>) {
         assert_eq!(result, Ok(()));
         self.completed += 1;
