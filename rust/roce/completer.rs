@@ -132,6 +132,10 @@ impl Completer {
         payload: &mut impl Payload<H>,
     ) -> Result<(), Stop> {
         if psn.since(self.unacknowledged) >= requester.frontier().since(self.unacknowledged) {
+            if let Response::Read { .. } = response {
+                // What we await is queued behind these duplicates, and asking again would add more.
+                self.postpone(cx, requester);
+            }
             return Err(Stop::Rejected(Discard::Stale.into()));
         }
 

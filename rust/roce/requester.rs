@@ -151,7 +151,11 @@ impl Requester {
     /// Whether something waits for the requests that have been sent.
     #[inline]
     fn is_held_up<H: Host>(&self, cx: &mut Context<'_, H>) -> bool {
-        cx.state != State::Rts || cx.host.send_request(self.wqe_index).is_some()
+        // A local operation has no packet of its own with which to ask.
+        let newest = self.wqe_index.checked_sub(1);
+        cx.state != State::Rts
+            || cx.host.send_request(self.wqe_index).is_some()
+            || newest.is_some_and(|index| !cx.host.can_wait(index))
     }
 
     /// Whether the peer is silent only because nothing from `unacknowledged` on has asked.
