@@ -85,6 +85,12 @@ impl Cq {
         }
     }
 
+    /// Whether a user has more than one completion to read, and so is not waiting for the next.
+    #[inline]
+    pub(crate) fn is_behind(&self) -> bool {
+        matches!(&self.state.lock().store, Store::User(ring) if ring.occupancy() > 1)
+    }
+
     /// Asks for one notification, and tells whether a kernel user has completions waiting.
     pub(crate) fn arm(&self, arm: Arm) -> bool {
         let mut state = self.state.lock();

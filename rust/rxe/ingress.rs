@@ -65,19 +65,18 @@ fn deliver(device: &Device, qpn: Option<Qpn>, run: Datagrams, caller: Caller, bh
     };
 
     if qpn == Qpn::MULTICAST {
-        let group = run.destination().into();
-        let is_joined = device.groups.for_each_member(group, bh, |member| {
-            match (device.qps.get(member.get(), bh), run.try_clone()) {
-                // The group is locked, so no member runs from here.
-                (Some(qp), Some(copy)) => Qp::offer(qp, copy, Caller::Busy, bh),
-                (Some(_), None) => drop_as(Counter::Overrun),
-                (None, _) => {}
+        let members = device.groups.members(run.destination().into(), bh);
+        let mut qps = members.filter_map(|member| device.qps.get(member.get(), bh));
+        let Some(first) = qps.next() else {
+            return drop_as(Counter::NoQp);
+        };
+        for qp in qps {
+            match run.try_clone() {
+                Some(copy) => Qp::offer(qp, copy, caller, bh),
+                None => drop_as(Counter::Overrun),
             }
-        });
-        if !is_joined {
-            drop_as(Counter::NoQp);
         }
-        return;
+        return Qp::offer(first, run, caller, bh);
     }
 
     match device.qps.get(qpn.get(), bh) {

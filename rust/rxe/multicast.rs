@@ -110,15 +110,10 @@ impl Groups {
         *self.joined.lock() = Joined::default();
     }
 
-    /// Calls `visit` for each member of `group`, and tells whether there is such a group.
-    pub(crate) fn for_each_member(&self, group: Gid, bh: &Bh, mut visit: impl FnMut(Qpn)) -> bool {
-        let groups = self.members.read(bh);
-        let Some(seats) = groups.get(&group) else {
-            return false;
-        };
-        for seat in seats.iter().filter(|seat| seat.is_taken()) {
-            visit(seat.qpn);
-        }
-        true
+    /// The queue pairs that are in `group` now.
+    pub(crate) fn members(&self, group: Gid, bh: &Bh) -> impl Iterator<Item = Qpn> {
+        let seats = self.members.read(bh).get(&group).copied();
+        let taken = seats.into_iter().flatten().filter(Seat::is_taken);
+        taken.map(|seat| seat.qpn)
     }
 }

@@ -63,7 +63,7 @@ const INBOX_LIMIT: usize = 4 << 20;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Caller {
     Free,
-    /// It is inside another queue pair, or holds a lock.
+    /// It is inside another queue pair.
     Busy,
 }
 
@@ -164,7 +164,7 @@ impl Qp {
         // Bottom halves come on between the steps, which lets what was sent travel on.
         for _ in 0..POSTER_STEPS {
             let Some(bh) = BhGuard::try_new() else { break };
-            let step = (this.directions.for_post(&bh))
+            let step = (this.directions.for_post(&this.setup.send_cq, &bh))
                 .map_or_else(|| Self::step(this, true, &bh), Step::On);
             if step != Step::Here {
                 return Self::go_on::<TICK>(this, step, &bh);

@@ -12,10 +12,11 @@
 //! - A pipeline of small requests is left to the next CPU. The poster goes on posting
 //!   meanwhile, and what has gathered leaves as one batch.
 
+use crate::cq::Cq;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
 use net::Datagrams;
-use roce::{Nanos, Psn, Transport};
+use roce::{wire::Service, Nanos, Psn, Transport};
 
 /// A payload from this size on is data in bulk.
 pub(super) const BULK: u32 = 256;
@@ -46,6 +47,8 @@ impl Lease {
 pub(super) struct Directions {
     posts: Lease,
     arrivals: Lease,
+    /// A reliable connection whose last posts carried next to no data.
+    is_light: Atomic<bool>,
     /// The CPU that arriving data was last left to.
     receiver: AtomicCpu,
 }
@@ -55,14 +58,17 @@ impl Directions {
         Self {
             posts: Lease(Atomic::new(0)),
             arrivals: Lease(Atomic::new(0)),
+            is_light: Atomic::new(false),
             receiver: AtomicCpu::new(Cpu::current(bh)),
         }
     }
 
-    /// The CPU to leave a post to, if any.
+    /// The CPU to leave a post to, if any. It completes on `cq`.
     #[inline]
-    pub(super) fn for_post(&self, bh: &Bh) -> Option<Cpu> {
-        self.posts.holds().then(|| Cpu::next_door(bh))
+    pub(super) fn for_post(&self, cq: &Cq, bh: &Bh) -> Option<Cpu> {
+        // Within one machine a request completes before the next is posted, pipeline or not.
+        let is_pipeline = self.posts.holds() || self.is_light.load(Relaxed) && cq.is_behind();
+        is_pipeline.then(|| Cpu::next_door(bh))
     }
 
     /// The CPU to leave `run` to, if any.
@@ -222,6 +228,11 @@ impl Placement {
             now,
         );
 
+        let has_served_post = is_post && (sent.packets > 0 || !transport.has_outstanding());
+        if sent.is_bulk || has_served_post {
+            let is_reliable = transport.identity().service == Service::Rc;
+            (directions.is_light).store(is_reliable && !sent.is_bulk, Relaxed);
+        }
         if sent.is_bulk {
             let is_leaving = is_post && self.posts.is_on();
             let cpu = if is_leaving {
