@@ -17,6 +17,8 @@ use crate::{
 /// The Q_Key of QP1.
 const GSI_QKEY: u32 = 0x8001_0000;
 
+/// How often one call runs the requester, while that unblocks it.
+const LOCAL_ROUNDS: usize = 2;
 /// How many requests of each queue one call flushes.
 const FLUSH_BUDGET: usize = 256;
 /// How often a queue pair in error looks for receives that were posted without notice.
@@ -82,6 +84,16 @@ pub enum Progress {
     Done,
     /// A budget ran out: call it again soon.
     More,
+}
+
+/// How a run of the requester has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    Done,
+    /// Requests have completed with no answer from the peer, and another may have waited for them.
+    Unblocked,
+    /// The sink has had enough.
+    Yielded,
 }
 
 /// The protocol state of one queue pair.
@@ -289,8 +301,9 @@ impl Transport {
         if self.state.receives() && self.resume.is_none() {
             more |= self.respond(now, host, sink);
         }
-        if matches!(self.state, State::Rts | State::Sqd) {
-            more |= self.request(now, host, sink);
+        if self.may_send() {
+            let mut rounds = (0..LOCAL_ROUNDS).map(|_| self.request(now, host, sink));
+            more |= rounds.find(|round| *round != Round::Unblocked) != Some(Round::Done);
         }
 
         match self.state {
@@ -303,6 +316,11 @@ impl Transport {
         } else {
             Progress::Done
         }
+    }
+
+    #[inline]
+    fn may_send(&self) -> bool {
+        matches!(self.state, State::Rts | State::Sqd)
     }
 
     /// Runs the responder, and tells whether it has more to send.
@@ -321,9 +339,9 @@ impl Transport {
         false
     }
 
-    /// Runs the requester, and tells whether it has more to send.
+    /// Runs the requester once.
     #[inline]
-    fn request<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> bool {
+    fn request<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> Round {
         let cx = context!(self, now, host);
         let mut result = Ok(());
         if self.resume.is_none() && !self.completer.is_paused() {
@@ -344,12 +362,15 @@ impl Transport {
             self.fail_oldest(host, status);
         }
         match result {
-            Ok(()) => unblocked && host.send_request(0).is_some(),
+            Ok(()) if unblocked && self.may_send() && host.send_request(0).is_some() => {
+                Round::Unblocked
+            }
+            Err(SendError::Yield) => Round::Yielded,
             Err(SendError::Congested(_)) => {
                 self.wait_out_congestion(now, host);
-                false
+                Round::Done
             }
-            Err(error) => error == SendError::Yield,
+            _ => Round::Done,
         }
     }
 

@@ -22,6 +22,8 @@ use roce::{wire::Service, Nanos, Psn, Transport};
 pub(super) const BULK: u32 = 256;
 /// A post of up to this many bytes is small.
 const SMALL: u32 = 8 << 10;
+/// Less than this is taken sooner than another CPU is told of it.
+const MEDIUM: u32 = 2 << 10;
 /// A batch from this size on is worth waking a CPU for, even if it comes alone.
 const LARGE: u32 = 32 << 10;
 
@@ -47,7 +49,7 @@ impl Lease {
 pub(super) struct Directions {
     posts: Lease,
     arrivals: Lease,
-    /// A reliable connection whose last posts carried next to no data.
+    /// A reliable connection whose last post made packets with next to no data.
     is_light: Atomic<bool>,
     /// The CPU that arriving data was last left to.
     receiver: AtomicCpu,
@@ -89,7 +91,8 @@ impl Directions {
 
     #[inline]
     fn is_sustained(&self, traffic: Traffic) -> bool {
-        traffic.is_bulk && (traffic.bytes >= LARGE || self.arrivals.holds())
+        let is_large = traffic.bytes >= LARGE;
+        traffic.is_bulk && (is_large || traffic.bytes >= MEDIUM && self.arrivals.holds())
     }
 }
 
@@ -231,7 +234,7 @@ impl Placement {
         let has_served_post = is_post && (sent.packets > 0 || !transport.has_outstanding());
         if sent.is_bulk || has_served_post {
             let is_reliable = transport.identity().service == Service::Rc;
-            (directions.is_light).store(is_reliable && !sent.is_bulk, Relaxed);
+            (directions.is_light).store(is_reliable && sent.packets > 0 && !sent.is_bulk, Relaxed);
         }
         if sent.is_bulk {
             let is_leaving = is_post && self.posts.is_on();
