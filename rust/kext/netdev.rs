@@ -80,12 +80,14 @@ impl NetDevice {
     }
 
     /// Returns whether the device is administratively up.
+    #[inline]
     pub fn is_running(&self) -> bool {
         // SAFETY: The device is valid by the type invariant.
         unsafe { sys::rxe_shim_netif_running(self.as_raw()) }
     }
 
     /// Returns whether the link has a carrier.
+    #[inline]
     pub fn has_carrier(&self) -> bool {
         // SAFETY: The device is valid by the type invariant.
         unsafe { sys::rxe_shim_netif_carrier_ok(self.as_raw()) }
@@ -120,6 +122,7 @@ impl NetDevice {
     }
 
     /// Returns the identity of the namespace that the device is in.
+    #[inline]
     pub fn namespace(&self) -> NamespaceId {
         let _rcu = rcu::read_lock();
         // SAFETY: A device is in a valid namespace, which is freed no sooner than a grace period
