@@ -3,14 +3,23 @@
 export RDMA_RXE_VERSION := 0.1.0
 
 # Each area has include/<area>.h, include/<area>.c and rust/sys/<area>.list.
-areas := kext net rdma rdma_mem
+areas := kext mad net rdma rdma_mem
 
 crate-object = $(foreach c,$(1),rust/$(c)/$(c).o)
 libraries := sys kext net rdma roce
-library-objects := $(call crate-object,$(libraries)) $(areas:%=include/%.o)
+library-objects := $(call crate-object,$(libraries)) $(patsubst %,include/%.o,$(filter-out mad,$(areas)))
+cm-libraries := cm mad
+cm-objects := $(call crate-object,ib_cm $(cm-libraries) sys kext) include/kext.o include/mad.o
 
 obj-m += rdma_rxe.o
 rdma_rxe-y := $(call crate-object,rxe) $(library-objects)
+
+# It takes the place of the kernel's own for every device, so it is built only on request.
+ifeq ($(RUST_CM),y)
+obj-m += ib_cm.o
+ib_cm-y := $(cm-objects)
+always-m += ib_cm.checked
+endif
 
 # With CONFIG_KUNIT=m, `#[kunit_tests]` expands to nothing.
 ifeq ($(CONFIG_KUNIT),y)
@@ -18,8 +27,15 @@ obj-m += rdma_rxe_kunit.o
 rdma_rxe_kunit-y := kunit/rdma_rxe_kunit.o $(call crate-object,sim) $(library-objects)
 endif
 
+ifeq ($(RUST_CM)$(RUST_CM_TESTS),yy)
+obj-m += ib_cm_one_agent.o
+ib_cm_one_agent-y := $(cm-objects) kunit/one_agent.o
+LDFLAGS_ib_cm_one_agent.o := --wrap=ib_register_mad_agent --wrap=ib_create_send_mad
+endif
+
 # Kbuild's rustc command breaks on an object that belongs to two modules.
 $(addprefix $(obj)/,$(library-objects)): private modname-multi := rdma_rxe
+$(addprefix $(obj)/,$(filter-out $(library-objects),$(cm-objects))): private modname-multi := ib_cm
 
 CFLAGS_include/kext.o := -DRDMA_RXE_VERSION='"$(RDMA_RXE_VERSION)"'
 
@@ -29,9 +45,9 @@ no-panic-lints := arithmetic_side_effects expect_used indexing_slicing panic \
 rustflags-y += $(addprefix -Dclippy::,$(no-panic-lints))
 
 rustflags-y += -L $(obj)/rust
-clean-files += $(patsubst %,rust/lib%.rmeta,$(libraries) sim)
+clean-files += $(patsubst %,rust/lib%.rmeta,$(libraries) $(cm-libraries) sim)
 
-$(foreach c,$(libraries) sim,$(eval \
+$(foreach c,$(libraries) $(cm-libraries) sim,$(eval \
 	RUSTFLAGS_$(call crate-object,$(c)) += --emit=metadata=$(obj)/rust/lib$(c).rmeta))
 
 # $(call uses,OBJECT,CRATES) lets the crate built as OBJECT name the library CRATES.
@@ -44,6 +60,8 @@ $(eval $(call uses,rust/kext/kext.o,sys))
 $(eval $(call uses,rust/net/net.o,sys kext))
 $(eval $(call uses,rust/rdma/rdma.o,sys kext))
 $(eval $(call uses,rust/rxe/rxe.o,sys kext net rdma roce))
+$(eval $(call uses,rust/mad/mad.o,sys cm))
+$(eval $(call uses,rust/ib_cm/ib_cm.o,kext cm mad))
 $(eval $(call uses,rust/sim/sim.o,kext roce))
 $(eval $(call uses,kunit/rdma_rxe_kunit.o,kext rdma sim))
 
@@ -58,11 +76,11 @@ $(obj)/rust/rxe/rxe.o: $(src)/Kbuild
 # this only warns. The project's own checks run the same script and fail.
 quiet_cmd_check_symbols = CHECK   $<
       cmd_check_symbols = NM=$(NM) $(CONFIG_SHELL) $(src)/scripts/check-symbols $< || \
-	echo "warning: rdma_rxe.ko may be able to panic as built for this kernel" >&2; touch $@
+	echo "warning: $(basename $(<F)).ko may be able to panic as built for this kernel" >&2; touch $@
 
 always-m += rdma_rxe.checked
-$(obj)/rdma_rxe.checked: $(obj)/rdma_rxe.o $(src)/scripts/check-symbols \
-		$(src)/scripts/allowed-symbols.txt FORCE
+$(obj)/rdma_rxe.checked $(obj)/ib_cm.checked: $(obj)/%.checked: $(obj)/%.o \
+		$(src)/scripts/check-symbols $(src)/scripts/allowed-symbols.txt FORCE
 	$(call if_changed,check_symbols)
 
 include $(src)/rust/sys/bindings.mk

@@ -2,6 +2,7 @@
 /* Everything that bindgen reads. The lists in rust/sys select what it emits. */
 
 #include "kext.h"
+#include "mad.h"
 #include "net.h"
 #include "rdma.h"
 #include "rdma_mem.h"
