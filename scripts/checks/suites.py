@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from rig import Guest, build, paths
+from rig import Cm, Guest, build, paths
 
 from .tally import FOLDER, Tally, run_and_keep
 
@@ -17,6 +17,7 @@ def gates(tally: Tally) -> None:
     """Sees that the module cannot panic, and that the build's checks catch planted faults."""
     build.modules()
     tally.check("the module imports no panic", "scripts/check-symbols", paths.MODULE)
+    tally.check("ib_cm.ko imports no panic", "scripts/check-symbols", Cm.OURS.file)
     status, output = run_and_keep("scripts/test-build-checks", paths.KERNEL)
     claims = re.findall(r"^ok: (.*)", output, re.MULTILINE)
     tally.record_run("test-build-checks", [(claim, True) for claim in claims], status)

@@ -12,7 +12,7 @@ import tty
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import Driver, Guest, KernelError, Link, Process, RigError, build, paths, topology
+from rig import Cm, Driver, Guest, KernelError, Link, Process, RigError, build, paths, topology
 from rig.boot.wire import write_all
 
 #: As with env(1) and timeout(1): the failure is ours, not the command's.
@@ -106,7 +106,7 @@ def main() -> int:
     _separator, *command = options.command
     interactive = all(os.isatty(fd) for fd in (STDIN, STDOUT, STDERR))
 
-    if options.driver is Driver.OURS:
+    if options.driver is Driver.OURS or Cm.usual(options.driver) is not Cm.C:
         build.modules()
     with Guest(
         options.driver, cpus=options.cpus, memory=options.memory, folders=options.share

@@ -17,7 +17,7 @@ a warning, an oops or a stall. Nothing is built unless `rig.build` is asked to.
 """
 
 from . import build, paths, topology
-from .drivers import Driver
+from .drivers import Cm, Driver
 from .errors import CommandError, CommandTimeout, KernelError, RigError
 from .guest import Guest, two_guests
 from .process import Command, Process, Result
@@ -25,6 +25,7 @@ from .qemu import emulated
 from .topology import Host, Link
 
 __all__ = [
+    "Cm",
     "Command",
     "CommandError",
     "CommandTimeout",

@@ -2,6 +2,7 @@
 """The drivers that a guest can run, and the module tree that holds one of them."""
 
 import enum
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ from . import paths
 from .errors import RigError
 
 _SOFTWARE_DRIVERS = Path("drivers/infiniband/sw")
+_CM = Path("drivers/infiniband/core/ib_cm.ko")
 
 
 class Driver(enum.StrEnum):
@@ -40,6 +42,35 @@ class Driver(enum.StrEnum):
         return paths.MODULE if self is Driver.OURS else paths.KERNEL / self.place
 
 
+class Cm(enum.StrEnum):
+    """A connection manager."""
+
+    OURS = "ours"
+    C = "c"
+    #: Ours, made to send its REPs on the main agent.
+    ONE_AGENT = "one-agent"
+
+    @staticmethod
+    def usual(driver: Driver | None) -> "Cm":
+        """The one that ``RXE_CM`` names, or else ours with our driver and the C one with others."""
+        if name := os.environ.get("RXE_CM"):
+            if name not in Cm:
+                raise RigError(f"RXE_CM must be one of {', '.join(Cm)}")
+            return Cm(name)
+        missing = paths.PREBUILT and not Cm.OURS.file.is_file()
+        return Cm.OURS if driver is Driver.OURS and not missing else Cm.C
+
+    @property
+    def module(self) -> str:
+        """Its name once it is loaded."""
+        return "ib_cm_one_agent" if self is Cm.ONE_AGENT else "ib_cm"
+
+    @property
+    def file(self) -> Path:
+        """The module as it was built."""
+        return paths.KERNEL / _CM if self is Cm.C else paths.MODULE.with_name(f"{self.module}.ko")
+
+
 class ModuleTree:
     """A guest's /lib/modules: the kernel's modules, with one software driver at most."""
 
@@ -48,6 +79,8 @@ class ModuleTree:
         self._release = (paths.KERNEL / "include/config/kernel.release").read_text().strip()
         self.top = folder / "lib/modules"
         self._tree = self.top / self._release
+        #: The tree's own copy of the connection manager.
+        self.cm_file = self._tree / "kernel" / _CM
 
         self._tree.mkdir(parents=True)
         for name in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
@@ -72,6 +105,17 @@ class ModuleTree:
                 raise RigError(f"{driver.file} has not been built")
             self.file(driver).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(driver.file, self.file(driver))
+        self._index()
+
+    def install_cm(self, cm: Cm) -> None:
+        """Makes `cm` the one that ``modprobe`` finds."""
+        if not cm.file.is_file():
+            raise RigError(f"{cm.file} has not been built")
+        self.cm_file.unlink()
+        shutil.copy(cm.file, self.cm_file)
+        self._index()
+
+    def _index(self) -> None:
         subprocess.run(["depmod", "-b", self._base, self._release], check=True)
 
     def version(self, driver: Driver) -> str:

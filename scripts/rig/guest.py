@@ -14,13 +14,18 @@ from typing import Self
 
 from . import paths, qemu
 from .console import Console
-from .drivers import Driver, ModuleTree
+from .drivers import Cm, Driver, ModuleTree
 from .errors import CommandTimeout, KernelError, RigError
 from .process import Channel
 from .qemu import Share
 from .shell import Shell
 
 _BOOT_TIMEOUT = 180
+
+_REMOVE_WITH_USERS = """remove() {
+    for user in /sys/module/$1/holders/*; do [ ! -e "$user" ] || remove "${user##*/}"; done
+    [ ! -d "/sys/module/$1" ] || rmmod "$1"
+}; remove"""
 
 
 class Guest(Shell):
@@ -43,6 +48,8 @@ class Guest(Shell):
     ) -> None:
         #: The driver that was loaded last.
         self.driver: Driver | None = None
+        #: The connection manager that is loaded.
+        self.cm: Cm | None = None
         with contextlib.ExitStack() as undo:
             private = Path(tempfile.mkdtemp(prefix="guest-", dir="/run"))
             undo.callback(shutil.rmtree, private)
@@ -134,10 +141,35 @@ class Guest(Shell):
         self.unload()
         self._modules.install(driver)
         self.driver = driver
-        self.run("modprobe -a ib_uverbs rdma_ucm && dmesg --clear")
+        self.load_cm(Cm.usual(driver))
+        self.run("dmesg --clear")
         if driver:
             self.run(["modprobe", driver.module])
             self.verify_driver()
+
+    def load_cm(self, cm: Cm) -> None:
+        """Loads this connection manager in place of any other, and rdma_ucm above it."""
+        if cm is not self.cm:
+            self.unload_cm()
+            self._modules.install_cm(cm)
+            self.cm = cm
+        self.run("modprobe -a ib_uverbs rdma_ucm")
+        self.verify_cm()
+
+    def unload_cm(self) -> None:
+        """Unloads the connection manager, and every module that depends on it."""
+        if self.cm:
+            self.script(f"{_REMOVE_WITH_USERS} {self.cm.module}")
+            self.cm = None
+
+    def verify_cm(self) -> None:
+        """Raises `RigError` unless the very file that was asked for is loaded."""
+        if not self.cm or not self._is_loaded(self.cm.module, self._modules.cm_file):
+            raise RigError(f"the connection manager that is loaded is not {self.cm}")
+
+    def _is_loaded(self, module: str, file: Path) -> bool:
+        note = self.run(["od", "-An", "-vtx1", f"/sys/module/{module}/notes/.note.gnu.build-id"])
+        return bytes.fromhex(note.stdout) in file.read_bytes()
 
     def unload(self) -> None:
         """Unloads the driver if it is loaded. ``modprobe`` can still find it."""
@@ -150,8 +182,7 @@ class Guest(Shell):
         if not self.driver:
             raise RigError("no driver is loaded")
         sysfs = f"/sys/module/{self.driver.module}"
-        note = self.run(["od", "-An", "-vtx1", f"{sysfs}/notes/.note.gnu.build-id"]).stdout
-        if bytes.fromhex(note) not in self._modules.file(self.driver).read_bytes():
+        if not self._is_loaded(self.driver.module, self._modules.file(self.driver)):
             raise RigError(f"the loaded module is not {self.driver.file}")
 
         # Of the two modules named rdma_rxe, only ours has a version.

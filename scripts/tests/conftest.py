@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator
 
 import pytest
 
-from rig import CommandTimeout, Driver, Guest, KernelError, Link, build, topology, two_guests
+from rig import Cm, CommandTimeout, Driver, Guest, KernelError, Link, build, topology, two_guests
 
 from .support.driver import loopback_packets
 from .support.network import own_veth
@@ -40,7 +40,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
 def driver(pytestconfig: pytest.Config) -> Driver:
     """The driver under test, which has been built along with the tests' programs."""
     chosen = Driver(pytestconfig.getoption("driver"))
-    if chosen is Driver.OURS:
+    if chosen is Driver.OURS or Cm.usual(chosen) is not Cm.C:
         build.modules()
     build.programs()
     return chosen

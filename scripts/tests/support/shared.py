@@ -74,6 +74,7 @@ class SharedBed:
                 self._make(bed)
             for guest in bed.guests:
                 guest.verify_driver()
+                guest.verify_cm()
             yield bed
             if not request.node.stash.get(spoiled, False):
                 for guest in bed.guests:
