@@ -1,12 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 #
-# Links every C file here into one program, $(O)/scenario.
+# Links every C file here into one program, $(O)/scenario, and those in cm/ into $(O)/cm-scenario.
 
 O ?= build
 CFLAGS ?= -O2 -g
 override CFLAGS += -std=gnu11 -D_GNU_SOURCE -pthread -Wall -Wextra -Werror
 
 objects := $(patsubst %.c,$(O)/%.o,$(wildcard *.c))
+
+.PHONY: all
+all: $(O)/scenario $(O)/cm-scenario
+
+$(O)/cm-scenario: $(wildcard cm/*.[ch]) Makefile | $(O)
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -lrdmacm -libverbs
 
 $(O)/scenario: $(objects)
 	$(CC) $(CFLAGS) -o $@ $^ -libverbs
