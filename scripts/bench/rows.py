@@ -3,6 +3,7 @@
 
 from rig import Driver
 
+from .cmtime import Cmtime, c_cm
 from .conditions import Lossy
 from .fio import Fio, nvme_disk
 from .perftest import TYPICAL, Perftest, bulk, latency
@@ -23,6 +24,11 @@ def _busy_qps(count: int) -> Perftest:
     return Perftest(f"ib_write_bw -s 8192 -m 4096 -q {count} -t 8 -Q 1 -N", count=12288 // count)
 
 
+def _connection_targets(count: int) -> tuple[Target, ...]:
+    return Target(2, Driver.C, only=Cmtime.WITH_QPS), Target(1, f"cmtime-{count}-c-cm")
+
+
+_CONNECTIONS = (100, 2000)
 _LATENCY = (*_times(2), Target(1, Driver.SIW, only=TYPICAL))
 _FAIRNESS = Meter(
     "stream op=write size=8192 qps=1024 depth=4",
@@ -60,6 +66,20 @@ TARGETS = (
             Row("qps-8", _busy_qps(8), drivers=(Driver.OURS,)),
             Row("qps-1024", _busy_qps(1024), (*_times(2), Target(0.8, "qps-8"))),
             Row("qps-1024-fairness", _FAIRNESS, (Target(50, None),), (Driver.OURS,)),
+        ),
+    ),
+    Section(
+        "Connections, over veth",
+        Stage.veth,
+        (
+            *(
+                Row(f"cmtime-{count}", Cmtime(count), _connection_targets(count))
+                for count in _CONNECTIONS
+            ),
+            *(
+                Row(f"cmtime-{count}-c-cm", Cmtime(count), drivers=(Driver.OURS,), setting=c_cm)
+                for count in _CONNECTIONS
+            ),
         ),
     ),
     Section(
