@@ -14,7 +14,7 @@ use kernel::{
     sync::{new_spinlock_irq, Arc, ArcBorrow, SpinLockIrq},
 };
 use kext::{new_work, Bh, Timer, TimerHandler, Work};
-use mad::{Address, Consumer, Device, Id, Provider, Received, Request, Slot};
+use mad::{Address, Device, Id, Provider, Received, Request, Slot};
 
 #[pin_data]
 pub(crate) struct Cm {
@@ -62,9 +62,8 @@ impl Cm {
     pub(crate) fn allocate(
         this: ArcBorrow<'_, Self>,
         id: CommId,
-        consumer: Option<Consumer>,
     ) -> Result<(Arc<Id<Self>>, Room<Kernel>)> {
-        let owner = Id::new(this.into(), this.device.clone(), id, consumer)?;
+        let owner = Id::new(this.into(), this.device.clone(), id)?;
         Ok((owner, Room::new().ok_or(ENOMEM)?))
     }
 }
@@ -121,9 +120,9 @@ impl Provider for Cm {
         });
     }
 
-    fn create(this: &Arc<Self>, consumer: Consumer) -> Result<Arc<Id<Self>>> {
+    fn create(this: &Arc<Self>) -> Result<Arc<Id<Self>>> {
         let id = this.state.lock().manager.fresh_id();
-        let (owner, room) = Self::allocate(this.as_arc_borrow(), id, Some(consumer))?;
+        let (owner, room) = Self::allocate(this.as_arc_borrow(), id)?;
         let created = this.state.lock().manager.create(id, owner.clone(), room);
         created.map_err(kernel_error)?;
         Ok(owner)

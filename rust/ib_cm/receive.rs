@@ -157,7 +157,7 @@ fn admit(
         // A SIDR_REQ describes no path.
         _ => Route::new(sender, PathRecord::default()).into(),
     };
-    let (owner, room) = Cm::allocate(cm, id, None).ok()?;
+    let (owner, room) = Cm::allocate(cm, id).ok()?;
     Some(Cm::update(cm, |state, now| {
         state.manager.admit(mad, id, owner, room, routes, now)
     }))

@@ -16,7 +16,11 @@ pub(crate) mod event;
 mod parameters;
 mod qp;
 
-use crate::{client::Attachment, id::Sharing, Address, Consumer, Id, Provider};
+use crate::{
+    client::Attachment,
+    id::{Consumer, Sharing},
+    Address, Id, Provider,
+};
 use cm::{Command, Farewell};
 use kernel::prelude::*;
 use parameters::bytes;
@@ -84,7 +88,7 @@ unsafe fn run<P: Provider>(id: RawId, command: Result<Command<'_, Address>>) -> 
 unsafe fn create<P: Provider>(device: *mut sys::ib_device, consumer: Consumer) -> Result<RawId> {
     // SAFETY: The caller is a client that depends on this module, and has the device.
     let provider = unsafe { Attachment::<P>::provider(device) }?;
-    Id::adopt(P::create(provider, consumer)?)
+    Id::adopt(P::create(provider)?, consumer)
 }
 
 pub unsafe fn ib_create_cm_id<P: Provider>(

@@ -2,7 +2,7 @@
 
 //! The RDMA core's client, which opens the ports of each device and closes them again.
 
-use crate::{device::Agents, send, Address, Consumer, Device, Id, Port, Received, Request};
+use crate::{device::Agents, send, Address, Device, Id, Port, Received, Request};
 use cm::{wire, CommId, Command, Farewell, QpSetup};
 use core::{marker::PhantomData, ptr};
 use kernel::{
@@ -24,6 +24,8 @@ pub trait Provider: Send + Sync + Sized + 'static {
     fn add(device: Arc<Device>) -> Result<Arc<Self>>;
 
     /// Lets go of the device, after the last call of `received` and `failed`. May sleep.
+    ///
+    /// Every [`Address`] must be dropped by the end, since the core then frees the GIDs.
     fn remove(this: &Arc<Self>);
 
     /// Handles a datagram. May sleep, but not wait for another, or for a send to end.
@@ -33,7 +35,7 @@ pub trait Provider: Send + Sync + Sized + 'static {
     fn failed(this: &Arc<Self>, id: CommId, request: &Request, status: u32);
 
     /// Makes an ID for a consumer. May sleep.
-    fn create(this: &Arc<Self>, consumer: Consumer) -> Result<Arc<Id<Self>>>;
+    fn create(this: &Arc<Self>) -> Result<Arc<Id<Self>>>;
 
     /// Forgets an ID, which may have been forgotten already.
     fn destroy(this: &Arc<Self>, id: CommId, farewell: Farewell);

@@ -16,7 +16,7 @@ pub const GSI_QPN: u32 = 1;
 
 /// The handler of an ID, and its argument.
 #[derive(Clone, Copy)]
-pub struct Consumer {
+pub(crate) struct Consumer {
     pub(crate) handler: sys::ib_cm_handler,
     pub(crate) context: *mut c_void,
 }
@@ -73,16 +73,9 @@ pub(crate) enum Sharing {
 }
 
 impl<P: Provider> Id<P> {
-    /// Allocates an ID. With no `consumer`, it takes that of the listener in its first event.
-    pub fn new(
-        provider: Arc<P>,
-        device: Arc<Device>,
-        number: CommId,
-        consumer: Option<Consumer>,
-    ) -> Result<Arc<Self>> {
+    /// Allocates an ID. It gets its handler from whoever becomes its first owner.
+    pub fn new(provider: Arc<P>, device: Arc<Device>, number: CommId) -> Result<Arc<Self>> {
         let raw = sys::ib_cm_id {
-            cm_handler: consumer.and_then(|consumer| consumer.handler),
-            context: consumer.map_or(ptr::null_mut(), |consumer| consumer.context),
             device: device.as_raw(),
             local_id: number.to_be(),
             remote_cm_qpn: GSI_QPN,
@@ -152,11 +145,14 @@ impl<P: Provider> Id<P> {
     }
 
     /// Gives the ID its first owner. Fails if it has had one.
-    pub(crate) fn adopt(this: Arc<Self>) -> Result<*mut sys::ib_cm_id> {
+    pub(crate) fn adopt(this: Arc<Self>, consumer: Consumer) -> Result<*mut sys::ib_cm_id> {
         let mut gate = this.gate.lock();
         if gate.adopted {
             return Err(EINVAL);
         }
+        let raw = this.raw.get();
+        // SAFETY: The struct is valid, and nobody reads these fields before it has an owner.
+        unsafe { ((*raw).cm_handler, (*raw).context) = (consumer.handler, consumer.context) };
         (gate.adopted, gate.owners) = (true, 1);
         drop(gate);
         Ok(Arc::into_raw(this).cast_mut().cast())
@@ -165,11 +161,11 @@ impl<P: Provider> Id<P> {
     /// Adds an owner to a listener, if it has the same handler and no context.
     pub(crate) fn share(this: &Arc<Self>, handler: sys::ib_cm_handler) -> Sharing {
         let address = |handler: sys::ib_cm_handler| handler.map(|function| function as usize);
-        let present = this.consumer();
         let mut gate = this.gate.lock();
         if gate.owners == 0 {
             return Sharing::Dying;
         }
+        let present = this.consumer();
         if address(present.handler) != address(handler) || !present.context.is_null() {
             return Sharing::Refused;
         }
@@ -210,10 +206,7 @@ impl<P: Provider> Id<P> {
         if !listener.begin_referral() {
             return P::destroy(&this.provider, this.number, Farewell::NoListener);
         }
-        if let Ok(raw) = Self::adopt(this.clone()) {
-            let consumer = listener.consumer();
-            // SAFETY: The struct is valid, and no consumer has seen it yet.
-            unsafe { ((*raw).cm_handler, (*raw).context) = (consumer.handler, consumer.context) };
+        if Self::adopt(this.clone(), listener.consumer()).is_ok() {
             Self::call(delivery, listener.raw.get());
         }
         listener.end_call(|gate| gate.referrals = gate.referrals.saturating_sub(1));

@@ -23,6 +23,6 @@ pub use address::Address;
 pub use client::{Provider, Registration, Slot};
 pub use counters::Tally;
 pub use device::{Device, Port};
-pub use id::{Consumer, Id, GSI_QPN};
+pub use id::{Id, GSI_QPN};
 pub use received::{Received, SenderKey};
 pub use send::{Need, Request};
