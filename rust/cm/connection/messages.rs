@@ -11,7 +11,7 @@ use crate::{
     CommId, Errand, Event, Host, Inbound, Patience, Route, Routes, Verdict,
 };
 
-/// The time that an MRA asks for, 69 s. It is also the most that a REQ can make us wait for an RTU
+/// The time that an MRA asks for, 69 s. It is also the most that a peer can make us wait for an RTU
 /// at one go, since meanwhile it takes up one of the places for half-open connections.
 const LONG_WAIT: u8 = 24;
 
@@ -188,7 +188,14 @@ impl<H: Host> Connection<H> {
             _ => return Verdict::Dropped,
         };
         if let Some(pending) = &self.pending {
-            let timeout_ms = time::sum_in_ms(mra.service_timeout, self.ack_timeout());
+            // We chose whom to send a REQ, but anybody can be sent a REP.
+            let most = if next == State::MraRepReceived {
+                LONG_WAIT
+            } else {
+                u8::MAX
+            };
+            let timeout_ms =
+                time::sum_in_ms(mra.service_timeout.min(most), self.ack_timeout().min(most));
             cx.host.extend(pending, timeout_ms);
         }
         self.take(cx, inbound, next)

@@ -9,7 +9,7 @@ use crate::{
 };
 use cm::{
     reason,
-    wire::{Apr, Dreq, Ids, Kind::*, Message, Packet, Rej, Req},
+    wire::{self, Apr, Dreq, Ids, Kind::*, Message, Packet, Rej, Req},
     Command, Nanos, State, MAX_HALF_OPEN,
 };
 
@@ -182,4 +182,21 @@ fn replay(world: &mut World) {
         datagram.mad[world.random.below(170) as usize] = world.random.any() as u8;
     }
     world.arrive(datagram);
+}
+
+#[test]
+fn an_mra_cannot_hold_a_half_open_connection_for_hours() {
+    let mut world = World::listening();
+    let (client, server) = world.half_open();
+    world.forge(Message::Mra(wire::Mra {
+        ids: Ids {
+            local: client.1,
+            remote: server.1,
+        },
+        subject: wire::Subject::Rep,
+        service_timeout: 31,
+    }));
+    assert_eq!(world.expect(Got(Mra)).at, server);
+    world.run_for(16 * 138);
+    assert_ne!(world.state(server), State::MraRepReceived);
 }
