@@ -14,8 +14,8 @@ cm-objects := $(call crate-object,ib_cm $(cm-libraries) sys kext) include/kext.o
 obj-m += rdma_rxe.o
 rdma_rxe-y := $(call crate-object,rxe) $(library-objects)
 
-# It takes the place of the kernel's own for every device, so it is built only on request.
-ifeq ($(RUST_CM),y)
+# It can replace the kernel's own only if that is a module.
+ifeq ($(CONFIG_INFINIBAND),m)
 obj-m += ib_cm.o
 ib_cm-y := $(cm-objects)
 always-m += ib_cm.checked
@@ -27,7 +27,7 @@ obj-m += rdma_rxe_kunit.o
 rdma_rxe_kunit-y := kunit/rdma_rxe_kunit.o $(call crate-object,sim) $(library-objects)
 endif
 
-ifeq ($(RUST_CM)$(RUST_CM_TESTS),yy)
+ifeq ($(RUST_CM_TESTS),y)
 obj-m += ib_cm_one_agent.o
 ib_cm_one_agent-y := $(cm-objects) kunit/one_agent.o
 LDFLAGS_ib_cm_one_agent.o := --wrap=ib_register_mad_agent --wrap=ib_create_send_mad

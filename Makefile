@@ -5,8 +5,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
 define help
-make [KDIR=DIR]  build build/rdma_rxe.ko for that kernel tree, or for the running kernel
-make RUST_CM=y   also build build/ib_cm.ko, which replaces the kernel's connection manager
+make [KDIR=DIR]  build the modules in build/, for that kernel tree, or for the running kernel
 make demo        boot a guest, load the module, and run rping and perftest on it
 make test        run the linters and every test
 make lint        run the linters alone
