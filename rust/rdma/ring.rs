@@ -165,12 +165,6 @@ impl Consumer {
         self.ring.mask
     }
 
-    /// Returns the size of a slot in bytes.
-    #[inline]
-    pub fn slot_size(&self) -> usize {
-        self.ring.slot_size()
-    }
-
     /// Returns the number of unconsumed entries, which user space can also make fall.
     #[inline]
     pub fn occupancy(&self) -> u32 {

@@ -33,7 +33,7 @@ impl Ingress {
 impl net::Receiver for Ingress {
     fn receive(&self, datagrams: Datagrams, bh: &Bh) {
         if let Some(device) = self.0.get(datagrams.ingress().real_ifindex, bh) {
-            dispatch(&device, datagrams, Caller::Free, bh);
+            dispatch(&device, datagrams, Caller::Network, bh);
         }
     }
 }
@@ -79,10 +79,11 @@ fn deliver(device: &Device, qpn: Option<Qpn>, run: Datagrams, caller: Caller, bh
         return Qp::offer(first, run, caller, bh);
     }
 
+    // A frame of one VLAN does not reach the addresses of another.
+    let is_ours = caller == Caller::Loopback
+        || (device.handle).has_gid_on(run.destination().into(), run.ingress().ifindex);
     match device.qps.get(qpn.get(), bh) {
-        Some(_) if !device.handle.has_gid(run.destination().into()) => {
-            drop_as(Counter::WrongAddress)
-        }
+        Some(_) if !is_ours => drop_as(Counter::WrongAddress),
         Some(qp) => Qp::offer(qp, run, caller, bh),
         None => drop_as(Counter::NoQp),
     }

@@ -59,12 +59,12 @@ const TOCK: u32 = 1;
 /// The packets waiting for a queue pair, in bytes: twice the largest window that we send.
 const INBOX_LIMIT: usize = 4 << 20;
 
-/// Whether the caller of [`Qp::offer`] may run a queue pair.
+/// Who offers packets to a queue pair.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Caller {
-    Free,
-    /// It is inside another queue pair.
-    Busy,
+    Network,
+    /// A queue pair of the same device, from inside which no other may run.
+    Loopback,
 }
 
 /// What a queue pair is for its whole life.
@@ -181,7 +181,7 @@ impl Qp {
             // Whoever is to take those before them takes these too.
             (Ok(false), _) => {}
             (Ok(true), Some(cpu)) => Self::go_on::<TICK>(this, Step::On(cpu), bh),
-            (Ok(true), None) if caller == Caller::Free => Self::run(this, bh),
+            (Ok(true), None) if caller == Caller::Network => Self::run(this, bh),
             (Ok(true), None) => Self::go_on::<TICK>(this, Step::Here, bh),
         }
     }

@@ -178,7 +178,7 @@ impl<'a> Wire<'a> {
         let (packets, bytes) = (batch.len(), batch.wire_len());
         let outcome = match loopback.and_then(|ingress| batch.loop_back(ingress)) {
             Some(datagrams) => {
-                ingress::dispatch(device, datagrams, Caller::Busy, bh);
+                ingress::dispatch(device, datagrams, Caller::Loopback, bh);
                 Outcome::Sent
             }
             None => batch.send(),
