@@ -15,7 +15,7 @@ spoiled = pytest.StashKey[bool]()
 # Warnings that a slow machine or the tests' own set-up cause with any driver.
 _UNRELATED = re.compile(
     r"hrtimer: interrupt took|clocksource|sched: |hogged CPU|sch_tbf: burst|taints kernel"
-    r"|speed is unknown"
+    r"|tbf_change: \d+ callbacks suppressed|speed is unknown"
 )
 
 
