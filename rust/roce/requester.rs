@@ -18,6 +18,9 @@ use crate::{
 /// too. The pieces never move, because a repeated request must lie within the original.
 pub(crate) const READ_PIECE: u32 = 64;
 
+/// How many local operations one call completes on the spot. No sink's budget counts them.
+const LOCAL_BUDGET: u32 = 64;
+
 /// A Q_Key with this bit stands for the queue pair's own.
 const OWN_QKEY: u32 = 1 << 31;
 
@@ -179,11 +182,16 @@ impl Requester {
         completer: &mut Completer,
         sink: &mut impl Sink<H>,
     ) -> Result<(), SendError> {
+        let mut local_budget = 0..LOCAL_BUDGET;
         while let Some(request) = self.current(cx) {
             let packets = request.packets(cx.attributes.mtu);
             if self.next.since(self.wqe_psn) >= packets {
                 self.wqe_index = self.wqe_index.wrapping_add(1);
                 self.wqe_psn = self.next;
+                // A local operation with nothing before it is done, and the next may wait for that.
+                if packets == 0 && self.wqe_index == 1 && local_budget.next().is_some() {
+                    completer.confirm(cx, self, completer.unacknowledged());
+                }
                 continue;
             }
             let Some(count) = self.allowance(cx, &request, completer, sink.stride()) else {

@@ -17,8 +17,6 @@ use crate::{
 /// The Q_Key of QP1.
 const GSI_QKEY: u32 = 0x8001_0000;
 
-/// How often one call runs the requester, while that unblocks it.
-const LOCAL_ROUNDS: usize = 2;
 /// How many requests of each queue one call flushes.
 const FLUSH_BUDGET: usize = 256;
 /// How often a queue pair in error looks for receives that were posted without notice.
@@ -84,16 +82,6 @@ pub enum Progress {
     Done,
     /// A budget ran out: call it again soon.
     More,
-}
-
-/// How a run of the requester has ended.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Round {
-    Done,
-    /// Requests have completed with no answer from the peer, and another may have waited for them.
-    Unblocked,
-    /// The sink has had enough.
-    Yielded,
 }
 
 /// The protocol state of one queue pair.
@@ -301,9 +289,8 @@ impl Transport {
         if self.state.receives() && self.resume.is_none() {
             more |= self.respond(now, host, sink);
         }
-        if self.may_send() {
-            let mut rounds = (0..LOCAL_ROUNDS).map(|_| self.request(now, host, sink));
-            more |= rounds.find(|round| *round != Round::Unblocked) != Some(Round::Done);
+        if matches!(self.state, State::Rts | State::Sqd) {
+            more |= self.request(now, host, sink);
         }
 
         match self.state {
@@ -316,11 +303,6 @@ impl Transport {
         } else {
             Progress::Done
         }
-    }
-
-    #[inline]
-    fn may_send(&self) -> bool {
-        matches!(self.state, State::Rts | State::Sqd)
     }
 
     /// Runs the responder, and tells whether it has more to send.
@@ -339,9 +321,9 @@ impl Transport {
         false
     }
 
-    /// Runs the requester once.
+    /// Runs the requester, and tells whether it has more to send.
     #[inline]
-    fn request<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> Round {
+    fn request<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> bool {
         let cx = context!(self, now, host);
         let mut result = Ok(());
         if self.resume.is_none() && !self.completer.is_paused() {
@@ -362,15 +344,12 @@ impl Transport {
             self.fail_oldest(host, status);
         }
         match result {
-            Ok(()) if unblocked && self.may_send() && host.send_request(0).is_some() => {
-                Round::Unblocked
-            }
-            Err(SendError::Yield) => Round::Yielded,
+            Ok(()) => unblocked && host.send_request(0).is_some(),
             Err(SendError::Congested(_)) => {
                 self.wait_out_congestion(now, host);
-                Round::Done
+                false
             }
-            _ => Round::Done,
+            Err(error) => error == SendError::Yield,
         }
     }
 
