@@ -69,11 +69,14 @@ def run_rounds(stage: Stage, sections: Sequence[Section], options: argparse.Name
     for number in range(options.rounds):
         # No driver always goes first.
         shift = number % len(drivers)
-        for place, driver in enumerate(drivers[shift:] + drivers[:shift]):
+        order = drivers[shift:] + drivers[:shift]
+        # The meter opens RoCE devices even for the rows that do not use them.
+        first = next((driver for driver in order if driver is not Driver.SIW), None)
+        for driver in order:
             progress = f"round {number + 1} of {options.rounds}: {driver}"
             print(f"{time.monotonic() - start:4.0f} s  {progress}", file=sys.stderr)
             for link, witness, row in turn(
-                stage, driver, sections, options.prepare, first=not place
+                stage, driver, sections, options.prepare, first=driver is first
             ):
                 measure(link, witness, row, options.seconds, results)
         results.rounds += 1
