@@ -46,7 +46,7 @@ blktests:
 		python3 -m commands.blktests "$$(realpath "$(BLKTESTS)")" $(ARGS)
 
 clean:
-	rm -rf build $(foreach folder,blktests cargo checks modules programs,"$(or $(RXE_OUT),build)/$(folder)")
+	rm -rf build $(foreach folder,blktests cargo checks modules modules-debug programs,"$(or $(RXE_OUT),build)/$(folder)")
 
 help:
 	@:$(info $(help))

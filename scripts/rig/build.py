@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import paths
+from . import kernels, paths
 from .errors import RigError
 
 
@@ -26,7 +26,7 @@ def run_make(output: Path, *arguments: str) -> None:
 def kbuild(output: Path, *arguments: str) -> None:
     """Runs Kbuild on the project, for the guests' kernel."""
     places = ("-C", str(paths.KERNEL), f"M={paths.PROJECT}", f"MO={output}")
-    run_make(output, *places, "RUST_CM_TESTS=y", *arguments)
+    run_make(output, *places, *kernels.CHOSEN.make_arguments, "RUST_CM_TESTS=y", *arguments)
 
 
 def modules() -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP
 from typing import Self
 
-from . import paths, qemu
+from . import kernels, paths, qemu
 from .console import Console
 from .drivers import Cm, Driver, ModuleTree
 from .errors import CommandTimeout, KernelError, RigError
@@ -26,6 +26,14 @@ _REMOVE_WITH_USERS = """remove() {
     for user in /sys/module/$1/holders/*; do [ ! -e "$user" ] || remove "${user##*/}"; done
     [ ! -d "/sys/module/$1" ] || rmmod "$1"
 }; remove"""
+
+# kmemleak reports an object that is five seconds old, and that two scans have found the same.
+# A scan can miss a pointer that is being moved, so a third has to agree.
+_SCAN_FOR_LEAKS = """cd /sys/kernel/debug
+    sleep 5 & echo scan >kmemleak; wait
+    echo scan >kmemleak
+    if grep -q . kmemleak; then sleep 5; echo scan >kmemleak; cat kmemleak; echo clear >kmemleak; fi
+"""
 
 
 class Guest(Shell):
@@ -105,6 +113,7 @@ class Guest(Shell):
         with self._undo:
             if not failure:
                 self.check()
+                self.check_leaks()
 
     def close(self) -> None:
         """Switches the guest off, whatever state it is in."""
@@ -122,6 +131,11 @@ class Guest(Shell):
         if not self.alive:
             errors = self._console.path.with_name("qemu").read_text()
             raise KernelError(f"the guest died\n{errors}{self._console.text()[-6000:]}")
+
+    def check_leaks(self) -> None:
+        """Raises `KernelError` if the kernel has kmemleak, and that finds a new leak."""
+        if kernels.CHOSEN.finds_leaks and (report := self.script(_SCAN_FOR_LEAKS).stdout):
+            raise KernelError(f"the guest's kernel leaked memory:\n{report[:12000]}")
 
     def pause(self, paused: bool) -> None:
         """Freezes the whole guest, as a busy hypervisor would, or lets it go on."""

@@ -4,15 +4,17 @@
 import os
 from pathlib import Path
 
+from .kernels import CHOSEN, FAST
+
 PROJECT = Path(__file__).resolve().parents[2]
 
 CACHE = Path(os.environ["RXE_CACHE"])
-KERNEL = CACHE / "kernel-fast"
+KERNEL = CACHE / f"kernel-{CHOSEN.name}"
 DISK = CACHE / "root.img"
 
 OUT = Path(os.environ["RXE_OUT"])
 #: Kbuild's output for the guests' kernel.
-MODULES = OUT / "modules"
+MODULES = OUT / ("modules" if CHOSEN is FAST else f"modules-{CHOSEN.name}")
 #: The guest tests' C programs.
 PROGRAMS = OUT / "programs"
 

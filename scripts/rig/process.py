@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from signal import SIGKILL, SIGTERM
 from typing import Self
 
+from . import kernels
 from .boot.wire import Kind, encode, messages
 from .errors import CommandError, CommandTimeout
 
@@ -25,6 +26,11 @@ type Sink = Callable[[bytes], object]
 
 #: Seconds that a wait may take unless the caller says otherwise.
 TIMEOUT = 60.0
+
+
+def stretched(timeout: float | None) -> float:
+    """The seconds that a time-out stands for on the guests' kernel."""
+    return threading.TIMEOUT_MAX if timeout is None else timeout * kernels.CHOSEN.patience
 
 
 def argv_of(command: Command) -> list[str]:
@@ -76,7 +82,7 @@ class Channel:
             with self._changed:
                 met = self._changed.wait_for(condition, 0.1)
             self.check()
-            if met or (timeout is not None and time.monotonic() - start > timeout):
+            if met or time.monotonic() - start > stretched(timeout):
                 return bool(met)
 
     def _receive(self) -> None:
@@ -139,7 +145,9 @@ class Process:
         if not self._channel.wait(self._ended, timeout):
             self.signal(SIGKILL)
             outcome = "was killed" if self._channel.wait(self._ended, 5) else "cannot be killed"
-            raise CommandTimeout(self._describe(f"ran for over {timeout:g} s and {outcome}"))
+            raise CommandTimeout(
+                self._describe(f"ran for over {stretched(timeout):g} s and {outcome}")
+            )
         assert self.status is not None
         if check and self.status:
             raise CommandError(self._describe(f"ended with status {self.status}"))
@@ -167,7 +175,7 @@ class Process:
         """`write` for a second thread: says whether it was in time, and raises nothing."""
         self._input_taken.clear()
         self._channel.send(Kind.INPUT, self._number, data)
-        return self._ended() or self._input_taken.wait(timeout)
+        return self._ended() or self._input_taken.wait(stretched(timeout))
 
     def close_input(self) -> None:
         """Closes standard input."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import paths
+from . import kernels, paths
 
 _KVM_CREATE_VM = 0xAE01
 _MOUNT = "mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,cache=mmap"
@@ -73,7 +73,7 @@ def command_line(
         *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none", "-nic", "none", *machine, "-smp", str(cpus), "-m", str(memory)),
         *("-kernel", str(paths.KERNEL / "arch/x86/boot/bzImage")),
-        *("-append", f"{options} {kernel_options} {init}"),
+        *("-append", f"{options} {kernels.CHOSEN.boot_options} {kernel_options} {init}"),
         *("-drive", f"file={_escape(paths.DISK)},format=raw,if=virtio,snapshot=on"),
         *("-serial", f"file:{console}"),
         *("-chardev", f"socket,id=agent,fd={agent_fd}"),

@@ -5,14 +5,15 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import paths
+from . import kernels, paths
 from .errors import CommandError, CommandTimeout
-from .process import TIMEOUT, Channel, Command, Process, Result, Sink, argv_of
+from .process import TIMEOUT, Channel, Command, Process, Result, Sink, argv_of, stretched
 
 _ENVIRONMENT = {
     "HOME": "/root",
     "LANG": "C.UTF-8",
     "PATH": f"/usr/sbin:/usr/bin:{paths.PROGRAMS}",
+    "RXE_PATIENCE": str(kernels.CHOSEN.patience),
     "USER": "root",
 }
 
@@ -79,13 +80,13 @@ class Shell:
         self, command: Command, timeout: float = TIMEOUT, *, by: Process | None = None
     ) -> Result:
         """Repeats a command until it succeeds, or `by`, which should make it so, has ended."""
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + stretched(timeout)
         while (result := self.run(command, timeout=timeout, check=False)).status:
             if by and by.status is not None:
                 raise CommandError(f"a process ended with status {by.status} before: {command}")
             if time.monotonic() > deadline:
                 raise CommandTimeout(
-                    f"still failing after {timeout:g} s: {command}\n{result.output}"
+                    f"still failing after {stretched(timeout):g} s: {command}\n{result.output}"
                 )
             time.sleep(0.05)
         return result

@@ -10,7 +10,18 @@ from collections.abc import Generator, Iterator
 
 import pytest
 
-from rig import Cm, CommandTimeout, Driver, Guest, KernelError, Link, build, topology, two_guests
+from rig import (
+    Cm,
+    CommandTimeout,
+    Driver,
+    Guest,
+    KernelError,
+    Link,
+    build,
+    kernels,
+    topology,
+    two_guests,
+)
 
 from .support.driver import loopback_packets
 from .support.network import own_veth
@@ -25,6 +36,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=Driver.OURS,
         help="the driver under test; with the C driver, the tests of its faults fail",
     )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in (
+        "debug: runs on the debug kernel too, in make test and in make soak",
+        "debug_only: like debug, but runs on no other kernel",
+        "soak: runs in make soak too",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if kernels.CHOSEN is not kernels.DEBUG:
+        items[:] = [item for item in items if not item.get_closest_marker("debug_only")]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,6 +14,7 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -93,7 +94,7 @@ __attribute__((format(printf, 1, 2))) void step(const char *format, ...);
 	} while (0)
 
 /* The seconds after which something that must happen counts as never happening. */
-#define PATIENCE 20
+#define PATIENCE (20 * atoi(getenv("RXE_PATIENCE") ?: "1"))
 
 #define WAIT_UNTIL(condition)						\
 	for (double limit_ = now() + PATIENCE; !(condition); usleep(100)) \

@@ -51,6 +51,7 @@ class Bed:
             self._networks.close()
             for guest in self.guests:
                 guest.unload()
+                guest.unload_cm()
                 check_log(guest)
 
     def abandon(self) -> None:

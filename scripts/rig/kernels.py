@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernels that guests can run. ``RXE_KERNEL`` chooses one for the whole process."""
+
+import os
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A kernel that ``scripts/setup/run`` puts in the cache, as ``kernel-<name>``."""
+
+    name: str
+    #: What Kbuild needs in order to build modules for it.
+    make_arguments: tuple[str, ...] = ()
+    boot_options: str = ""
+    #: Every time-out is multiplied by this.
+    patience: int = 1
+    #: Whether it has kmemleak.
+    finds_leaks: bool = False
+
+
+FAST = Kernel("fast")
+DEBUG = Kernel(
+    "debug",
+    make_arguments=("LLVM=1",),
+    boot_options="kasan_multi_shot watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120"
+    " sysctl.kernel.hung_task_timeout_secs=300",
+    patience=6,
+    finds_leaks=True,
+)
+
+CHOSEN = {kernel.name: kernel for kernel in (FAST, DEBUG)}[os.environ.get("RXE_KERNEL") or "fast"]
