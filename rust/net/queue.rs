@@ -35,7 +35,13 @@ impl DatagramQueue {
     /// Returns whether the queue is empty, without taking its lock or ordering anything.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.bytes.load(Relaxed) == 0
+        self.size() == 0
+    }
+
+    /// Returns the memory that the datagrams take up, in the same way.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.bytes.load(Relaxed)
     }
 
     /// Adds datagrams at the back and returns whether they are the first, or gives them back if the

@@ -32,6 +32,8 @@ pub(crate) struct Cq {
 /// What adding completions leaves to be done once the queue pair has been left.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Aftermath {
+    /// A completion has been added.
+    pub(crate) has_grown: bool,
     /// The consumer is to be notified.
     pub(crate) wakes: bool,
     /// A completion was lost for want of room.
@@ -69,6 +71,7 @@ impl Cq {
             }
             return;
         }
+        aftermath.has_grown = true;
         let is_urgent = solicited || completion.status != Status::Success;
         let fired = state.armed.take_if(|arm| *arm == Arm::Next || is_urgent);
         aftermath.wakes |= fired.is_some();

@@ -10,7 +10,7 @@ use crate::{
     memory::Keys,
     multicast::Groups,
     path::Path,
-    qp::Qp,
+    qp::{Lease, Qp},
 };
 use kernel::{
     prelude::*,
@@ -41,6 +41,8 @@ pub(crate) struct Device {
     pub(crate) keys: Keys,
     #[pin]
     pub(crate) groups: Groups,
+    /// Holds while data keeps arriving for some queue pair.
+    pub(crate) influx: Lease,
     pds: Atomic<u64>,
     was_up: Atomic<bool>,
 }
@@ -69,6 +71,7 @@ impl Device {
             addresses: Table::new(limits::AH_NUMBERS)?,
             keys: Keys::new()?,
             groups <- Groups::new(),
+            influx: Lease::new(),
             pds: Atomic::new(0),
         });
         Arc::pin_init(device, GFP_KERNEL)

@@ -18,6 +18,7 @@ mod wire;
 
 pub(crate) use engine::Engine;
 pub(crate) use host::RIGHTS;
+pub(crate) use placement::Lease;
 pub(crate) use sends::{Growth, Sends};
 
 use self::{
@@ -151,6 +152,7 @@ impl Qp {
             Step::None => {}
             Step::Here => BhWork::<Self, ID>::queue(this),
             Step::On(cpu) => BhWork::<Self, ID>::queue_on(this, cpu, bh),
+            Step::InThread => Work::queue(this),
         }
     }
 
@@ -164,8 +166,8 @@ impl Qp {
         // Bottom halves come on between the steps, which lets what was sent travel on.
         for _ in 0..POSTER_STEPS {
             let Some(bh) = BhGuard::try_new() else { break };
-            let step = (this.directions.for_post(&this.setup.send_cq, &bh))
-                .map_or_else(|| Self::step(this, true, &bh), Step::On);
+            let step = (this.directions.for_post(&this.setup, &bh))
+                .unwrap_or_else(|| Self::step(this, true, &bh));
             if step != Step::Here {
                 return Self::go_on::<TICK>(this, step, &bh);
             }
@@ -175,12 +177,12 @@ impl Qp {
 
     /// Queues packets that have arrived, and gets them taken.
     pub(crate) fn offer(this: ArcBorrow<'_, Self>, run: Datagrams, caller: Caller, bh: &Bh) {
-        let elsewhere = this.directions.for_arrival(&run, bh);
+        let elsewhere = this.directions.for_arrival(&this.setup, &run, bh);
         match (this.arrivals.push(run, bh), elsewhere) {
             (Err(lost), _) => (this.setup.device.counters).add(Counter::Overrun, lost.len(), bh),
             // Whoever is to take those before them takes these too.
             (Ok(false), _) => {}
-            (Ok(true), Some(cpu)) => Self::go_on::<TICK>(this, Step::On(cpu), bh),
+            (Ok(true), Some(step)) => Self::go_on::<TICK>(this, step, bh),
             (Ok(true), None) if caller == Caller::Network => Self::run(this, bh),
             (Ok(true), None) => Self::go_on::<TICK>(this, Step::Here, bh),
         }
@@ -228,7 +230,9 @@ impl BhWorkHandler<TICK> for Qp {
     }
 
     fn run_bh_work(this: ArcBorrow<'_, Self>, bh: &Bh) {
-        Self::run(this, bh);
+        let elsewhere = this.directions.for_gathered(&this.arrivals, bh);
+        let step = elsewhere.unwrap_or_else(|| Self::step(this, false, bh));
+        Self::go_on::<TOCK>(this, step, bh);
     }
 }
 
@@ -257,7 +261,7 @@ impl WorkHandler for Qp {
                 this.setup.device.counters.add(Counter::PageFault, 1, bh);
                 engine.stores.paging.resolved(found);
             });
-            Self::run(this, &BhGuard::new());
         }
+        Self::run(this, &BhGuard::new());
     }
 }

@@ -98,18 +98,20 @@ impl Engine {
         let mut wire = Wire::new(&qp.setup, path, sender.is_none(), bh);
         let has_more = transport.transmit(now, &mut host, &mut wire) == Progress::More;
         let sent = wire.traffic();
-        (self.placement).observe(
-            Report { cause, taken, sent },
-            transport,
-            &qp.directions,
-            now,
-            bh,
-        );
+        let is_awaited =
+            transport.identity().service == Service::Rc || host.has_completed_send();
+        let report = Report {
+            cause,
+            taken,
+            sent,
+            is_awaited,
+        };
+        self.placement.observe(report, qp, transport, now, bh);
 
         let on = |cpu: Option<Cpu>| cpu.map_or(Step::Here, Step::On);
         let next_step = match self.inbox.is_stalled() {
             _ if has_more => on(sender),
-            false if !qp.arrivals.is_empty() => on(qp.directions.for_backlog(taken)),
+            false if !qp.arrivals.is_empty() => on(qp.directions.for_backlog(&qp.setup, taken)),
             // A packet that had to wait for our responses can go on once some have left.
             true if sent.packets > 0 => Step::Here,
             _ => Step::None,
@@ -127,6 +129,8 @@ pub(super) enum Step {
     None,
     Here,
     On(Cpu),
+    /// In the worker, which unlike a softirq lets a poster on the same CPU go on.
+    InThread,
 }
 
 /// What is to follow a step.

@@ -106,6 +106,12 @@ impl<'a> Host<'a> {
         self.setup.device.counters.add(counter, amount, self.bh);
     }
 
+    /// Whether this run has reported the completion of a send request.
+    #[inline]
+    pub(super) fn has_completed_send(&self) -> bool {
+        self.send_cq.has_grown
+    }
+
     /// Visits the pieces of `length` bytes at `buffer`, each with the number of bytes before it.
     #[inline]
     pub(super) fn for_each_piece(

@@ -6,51 +6,73 @@
 //! Sustained traffic does better otherwise:
 //!
 //! - Data that keeps arriving is checked and placed on the next CPU, so that its sender, or the
-//!   network device, can go on.
+//!   network device, can go on. Short packets first gather until the network's softirq has ended.
 //! - A stream of data leaves from one CPU. It would otherwise follow its acknowledgements to the
 //!   CPU that receives it, and overtake itself on the way.
 //! - A pipeline of small requests is left to the next CPU. The poster goes on posting
 //!   meanwhile, and what has gathered leaves as one batch.
 
-use crate::cq::Cq;
+use super::{engine::Step, Qp, Setup};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
-use net::Datagrams;
-use roce::{wire::Service, Nanos, Psn, Transport};
+use net::{DatagramQueue, Datagrams};
+use roce::{Nanos, Psn, Transport};
 
 /// A payload from this size on is data in bulk.
 pub(super) const BULK: u32 = 256;
-/// A post of up to this many bytes is small.
-const SMALL: u32 = 8 << 10;
 /// Less than this is taken sooner than another CPU is told of it.
 const MEDIUM: u32 = 2 << 10;
-/// A batch from this size on is worth waking a CPU for, even if it comes alone.
+/// This much is worth waking a CPU for even if it comes alone, and gains nothing by gathering.
 const LARGE: u32 = 32 << 10;
 
 /// For how long after its last data a CPU remains the sender of a stream.
 const STREAM_GAP: Nanos = 20_000_000;
 /// Steps make a burst if they are this close and no request goes the other way.
 const BURST_GAP: Nanos = 200_000;
+/// How many runs of packets make a burst of arrivals.
+const BURST_RUNS: u32 = 3;
 /// The gap that ends a burst once it has begun. It has to outlast the waking of a CPU.
 const BURST_END: Nanos = 1_000_000;
 
-/// Until when something is left to the next CPU, or 0.
-struct Lease(Atomic<Nanos>);
+/// Until when traffic counts as sustained, or 0.
+pub(crate) struct Lease(Atomic<Nanos>);
 
 impl Lease {
+    pub(crate) fn new() -> Self {
+        Self(Atomic::new(0))
+    }
+
     #[inline]
     fn holds(&self) -> bool {
         let until = self.0.load(Relaxed);
         until != 0 && kext::now() < until
+    }
+
+    /// Every CPU reads it, so it is written only once it is half spent.
+    #[inline]
+    fn renew(&self, now: Nanos) {
+        if self.0.load(Relaxed) < now.saturating_add(BURST_END / 2) {
+            self.0.store(now.saturating_add(BURST_END), Relaxed);
+        }
+    }
+
+    #[inline]
+    fn end(&self) {
+        if self.0.load(Relaxed) != 0 {
+            self.0.store(0, Relaxed);
+        }
     }
 }
 
 /// What those who have news for a queue pair need to know, without going into its engine.
 pub(super) struct Directions {
     posts: Lease,
-    arrivals: Lease,
-    /// A reliable connection whose last post made packets with next to no data.
+    /// The last post was small, and its poster cannot count on it having left.
     is_light: Atomic<bool>,
+    /// No request has left since the data before the last.
+    is_sink: Atomic<bool>,
+    /// Packets have been left to gather on the CPU where they arrived.
+    is_gathering: Atomic<bool>,
     /// The CPU that arriving data was last left to.
     receiver: AtomicCpu,
 }
@@ -58,41 +80,68 @@ pub(super) struct Directions {
 impl Directions {
     pub(super) fn new(bh: &Bh) -> Self {
         Self {
-            posts: Lease(Atomic::new(0)),
-            arrivals: Lease(Atomic::new(0)),
+            posts: Lease::new(),
             is_light: Atomic::new(false),
+            is_sink: Atomic::new(true),
+            is_gathering: Atomic::new(false),
             receiver: AtomicCpu::new(Cpu::current(bh)),
         }
     }
 
-    /// The CPU to leave a post to, if any. It completes on `cq`.
+    /// Where to leave a post, if not to its poster.
     #[inline]
-    pub(super) fn for_post(&self, cq: &Cq, bh: &Bh) -> Option<Cpu> {
+    pub(super) fn for_post(&self, setup: &Setup, bh: &Bh) -> Option<Step> {
         // Within one machine a request completes before the next is posted, pipeline or not.
-        let is_pipeline = self.posts.holds() || self.is_light.load(Relaxed) && cq.is_behind();
-        is_pipeline.then(|| Cpu::next_door(bh))
+        let is_pipeline =
+            self.posts.holds() || self.is_light.load(Relaxed) && setup.send_cq.is_behind();
+        is_pipeline.then(|| match Cpu::next_door(bh) {
+            cpu if cpu == Cpu::current(bh) => Step::InThread,
+            cpu => Step::On(cpu),
+        })
     }
 
-    /// The CPU to leave `run` to, if any.
+    /// Where to leave `run`, if it is not to be taken at once.
     #[inline]
-    pub(super) fn for_arrival(&self, run: &Datagrams, bh: &Bh) -> Option<Cpu> {
-        (self.is_sustained(Traffic::of(run))).then(|| {
-            let cpu = Cpu::next_door(bh);
-            self.receiver.set(cpu);
-            cpu
-        })
+    pub(super) fn for_arrival(&self, setup: &Setup, run: &Datagrams, bh: &Bh) -> Option<Step> {
+        let traffic = Traffic::of(run);
+        if !self.is_sustained(setup, traffic) {
+            return None;
+        }
+        if traffic.bytes >= MEDIUM {
+            return Some(self.hand_over(bh));
+        }
+        self.is_gathering.store(true, Relaxed);
+        Some(Step::Here)
+    }
+
+    /// Where to leave the `arrivals` that were left to gather, if they have become many.
+    #[inline]
+    pub(super) fn for_gathered(&self, arrivals: &DatagramQueue, bh: &Bh) -> Option<Step> {
+        if !self.is_gathering.load(Relaxed) {
+            return None;
+        }
+        self.is_gathering.store(false, Relaxed);
+        (arrivals.size() >= LARGE as usize).then(|| self.hand_over(bh))
     }
 
     /// The CPU to leave the packets behind `taken` to, if any.
     #[inline]
-    pub(super) fn for_backlog(&self, taken: Traffic) -> Option<Cpu> {
-        self.is_sustained(taken).then(|| self.receiver.get())
+    pub(super) fn for_backlog(&self, setup: &Setup, taken: Traffic) -> Option<Cpu> {
+        (taken.bytes >= MEDIUM && self.is_sustained(setup, taken)).then(|| self.receiver.get())
     }
 
     #[inline]
-    fn is_sustained(&self, traffic: Traffic) -> bool {
-        let is_large = traffic.bytes >= LARGE;
-        traffic.is_bulk && (is_large || traffic.bytes >= MEDIUM && self.arrivals.holds())
+    fn hand_over(&self, bh: &Bh) -> Step {
+        let cpu = Cpu::next_door(bh);
+        self.receiver.set(cpu);
+        Step::On(cpu)
+    }
+
+    /// One of many queue pairs may get too little to tell, so they share the device's lease.
+    #[inline]
+    fn is_sustained(&self, setup: &Setup, traffic: Traffic) -> bool {
+        let is_in_burst = || self.is_sink.load(Relaxed) && setup.device.influx.holds();
+        traffic.is_bulk && (traffic.bytes >= LARGE || is_in_burst())
     }
 }
 
@@ -101,6 +150,7 @@ impl Directions {
 pub(super) struct Traffic {
     pub(super) packets: u32,
     bytes: u32,
+    runs: u32,
     is_bulk: bool,
 }
 
@@ -117,6 +167,7 @@ impl Traffic {
     pub(super) fn add(&mut self, packets: u32, length: u32) {
         self.packets = self.packets.wrapping_add(packets);
         self.bytes = self.bytes.wrapping_add(length.wrapping_mul(packets));
+        self.runs = self.runs.wrapping_add(1);
         self.is_bulk |= length >= BULK;
     }
 }
@@ -136,50 +187,34 @@ pub(super) struct Report {
     pub(super) cause: Cause,
     pub(super) taken: Traffic,
     pub(super) sent: Traffic,
+    /// The poster waits for an acknowledgement or a completion, and so will not just exit.
+    pub(super) is_awaited: bool,
 }
 
-/// Traffic in one direction, with no request in the other. It takes `LENGTH` steps to make one.
+/// Traffic in one direction, with no request in the other.
 #[derive(Default)]
-struct Burst<const LENGTH: u32> {
-    steps: u32,
+struct Burst {
+    length: u32,
     ends: Nanos,
     /// The next PSN of the other direction.
     reverse: Psn,
 }
 
-impl<const LENGTH: u32> Burst<LENGTH> {
+impl Burst {
+    /// Notes the next PSN of the other direction, and tells whether that has stood still.
     #[inline]
-    fn is_on(&self) -> bool {
-        self.steps >= LENGTH
+    fn is_one_way(&mut self, reverse: Psn) -> bool {
+        core::mem::replace(&mut self.reverse, reverse) == reverse
     }
 
-    /// Follows a step that `adds` to the burst, spoils it, or does neither, and that may have kept
-    /// it `alive`. Renews `lease` or ends it.
+    /// Adds `amount` to the burst, or starts another with it, and tells if it is `long` by now.
     #[inline]
-    fn observe(
-        &mut self,
-        adds: Option<bool>,
-        alive: bool,
-        reverse: Psn,
-        lease: &Lease,
-        now: Nanos,
-    ) {
-        let was_on = self.is_on();
-        let is_one_way = core::mem::replace(&mut self.reverse, reverse) == reverse;
-        self.steps = match adds {
-            _ if !is_one_way || now >= self.ends => 0,
-            Some(true) => self.steps.saturating_add(1),
-            Some(false) => 0,
-            None => self.steps,
-        };
-        if alive {
-            self.ends = now.saturating_add(if self.is_on() { BURST_END } else { BURST_GAP });
-        }
-        if self.is_on() || was_on {
-            lease
-                .0
-                .store(if self.is_on() { self.ends } else { 0 }, Relaxed);
-        }
+    fn grow(&mut self, amount: u32, long: u32, now: Nanos) -> bool {
+        let before = if now < self.ends { self.length } else { 0 };
+        self.length = before.saturating_add(amount);
+        let is_long = self.length >= long;
+        self.ends = now.saturating_add(if is_long { BURST_END } else { BURST_GAP });
+        is_long
     }
 }
 
@@ -187,8 +222,8 @@ impl<const LENGTH: u32> Burst<LENGTH> {
 pub(super) struct Placement {
     /// The CPU that is sending a stream, and until when it counts as that.
     stream: Option<(Cpu, Nanos)>,
-    posts: Burst<1>,
-    arrivals: Burst<3>,
+    posts: Burst,
+    arrivals: Burst,
 }
 
 impl Placement {
@@ -199,45 +234,31 @@ impl Placement {
         (cause == Cause::Other && now < until && cpu != Cpu::current(bh)).then_some(cpu)
     }
 
-    /// Learns from a step of `transport`.
+    /// Learns from a step of `qp`, which has the `transport`.
     #[inline]
     pub(super) fn observe(
         &mut self,
-        Report { cause, taken, sent }: Report,
+        report: Report,
+        qp: &Qp,
         transport: &Transport,
-        directions: &Directions,
         now: Nanos,
         bh: &Bh,
     ) {
-        let is_post = cause != Cause::Other;
-        let adds = match cause {
-            _ if !transport.has_outstanding() => Some(false),
-            Cause::PipelinedPost if sent.packets > 0 => Some(sent.bytes <= SMALL),
-            _ => None,
-        };
-        (self.posts).observe(
-            adds,
-            sent.packets > 0,
-            transport.receive_psn(),
-            &directions.posts,
-            now,
-        );
-        let adds = taken.is_bulk.then_some(true);
-        (self.arrivals).observe(
-            adds,
-            taken.is_bulk,
-            transport.send_psn(),
-            &directions.arrivals,
-            now,
-        );
-
-        let has_served_post = is_post && (sent.packets > 0 || !transport.has_outstanding());
-        if sent.is_bulk || has_served_post {
-            let is_reliable = transport.identity().service == Service::Rc;
-            (directions.is_light).store(is_reliable && sent.packets > 0 && !sent.is_bulk, Relaxed);
+        if report.taken.is_bulk {
+            let is_sink = self.arrivals.is_one_way(transport.send_psn());
+            let is_first = self.arrivals.ends == 0;
+            qp.directions.is_sink.store(is_sink || is_first, Relaxed);
+            let runs = if is_sink || is_first {
+                report.taken.runs
+            } else {
+                0
+            };
+            if self.arrivals.grow(runs, BURST_RUNS, now) && runs > 0 {
+                qp.setup.device.influx.renew(now);
+            }
         }
-        if sent.is_bulk {
-            let is_leaving = is_post && self.posts.is_on();
+        let is_leaving = self.observe_posts(&report, &qp.directions, transport, now);
+        if report.sent.is_bulk {
             let cpu = if is_leaving {
                 Cpu::next_door(bh)
             } else {
@@ -245,5 +266,37 @@ impl Placement {
             };
             self.stream = Some((cpu, now.saturating_add(STREAM_GAP)));
         }
+    }
+
+    /// Tells whether this post is the last that its poster sends itself.
+    #[inline]
+    fn observe_posts(
+        &mut self,
+        &Report {
+            cause,
+            sent,
+            is_awaited,
+            ..
+        }: &Report,
+        directions: &Directions,
+        transport: &Transport,
+        now: Nanos,
+    ) -> bool {
+        let is_post = cause != Cause::Other;
+        let is_small = sent.packets > 0 && sent.bytes < LARGE;
+        let is_one_way = self.posts.is_one_way(transport.receive_psn());
+        if !is_one_way || is_post && (sent.packets > 0 || !transport.has_outstanding()) {
+            (directions.is_light).store(is_one_way && is_small && is_awaited, Relaxed);
+        }
+
+        let adds = cause == Cause::PipelinedPost && is_small;
+        if !is_one_way || !transport.has_outstanding() || is_post && sent.bytes >= LARGE {
+            self.posts.length = 0;
+            directions.posts.end();
+        } else if sent.packets > 0 && self.posts.grow(adds.into(), 1, now) {
+            directions.posts.renew(now);
+            return is_post;
+        }
+        false
     }
 }
