@@ -83,4 +83,11 @@ $(obj)/rdma_rxe.checked $(obj)/ib_cm.checked: $(obj)/%.checked: $(obj)/%.o \
 		$(src)/scripts/check-symbols $(src)/scripts/allowed-symbols.txt FORCE
 	$(call if_changed,check_symbols)
 
+# The tests need every module. Anybody else gets those that MODULES names.
+ifneq ($(RUST_CM_TESTS),y)
+MODULES := rdma_rxe
+obj-m := $(filter $(MODULES:=.o),$(obj-m))
+always-m := $(filter $(MODULES:=.checked),$(always-m))
+endif
+
 include $(src)/rust/sys/bindings.mk

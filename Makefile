@@ -3,9 +3,19 @@
 # The project's commands. Kbuild has the rules for the modules.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+MODULES := rdma_rxe
+optional-modules := ib_cm
+
+unknown-modules := $(filter-out rdma_rxe $(optional-modules),$(MODULES))
+ifneq ($(if $(MODULES),$(unknown-modules),none),)
+$(error MODULES takes one or more of: rdma_rxe $(optional-modules))
+endif
 
 define help
-make [KDIR=DIR]  build the modules in build/, for that kernel tree, or for the running kernel
+make             build rdma_rxe.ko in build/, for the running kernel
+make install     install what make has built, in place of the kernel's own
+make uninstall   remove it, and so bring the kernel's own back
+make deb         build Debian packages for DKMS in build/, one for each module
 make demo        boot a guest, load the module, and run rping and perftest on it
 make test        run the linters and every test
 make lint        run the linters alone
@@ -14,17 +24,27 @@ make blktests BLKTESTS=DIR
                  run the nvme group of the blktests that you have built in DIR
 make clean       remove what was built, except the cached root and kernel
 
+The first three take KDIR=DIR for another kernel. make and make install take
+MODULES="rdma_rxe $(optional-modules)", or some of those.
 demo, test, bench and blktests take options in ARGS, such as ARGS=--help.
 endef
 
-.PHONY: modules demo test lint bench blktests clean help
+.PHONY: modules install uninstall deb demo test lint bench blktests clean help
 
 modules:
-	@test -f "$(KDIR)/rust/libkernel.rmeta" || { \
-		echo "$(KDIR) is not a kernel tree that was built with CONFIG_RUST=y."; \
-		echo "Name one with KDIR=, or try the driver in a guest with 'make demo'."; \
-		exit 1; } >&2
-	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" MO="$(CURDIR)/build" modules
+	@scripts/install/check "$(KDIR)" $(MODULES)
+	@tree=$$(scripts/install/prepare "$(KDIR)") && $(MAKE) --no-print-directory -C "$$tree" \
+		M="$(CURDIR)" MO="$(CURDIR)/build" MODULES="$(MODULES)" modules
+
+# It builds nothing, since root seldom has the user's toolchain and cache.
+install: $(filter modules,$(MAKECMDGOALS))
+	@scripts/install/modules install "$(KDIR)" $(MODULES)
+
+uninstall:
+	@scripts/install/modules uninstall "$(KDIR)"
+
+deb:
+	@scripts/install/deb build rdma_rxe $(optional-modules)
 
 demo:
 	@scripts/in-root --base python3 -m commands.demo $(ARGS)
