@@ -128,6 +128,15 @@ impl<'a> Batch<'a> {
             && self.path.is_none_or(|path| path.takes_batches())
     }
 
+    /// Returns how many more payloads may join at most, if they are as long as the first.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.load.as_ref().map_or(0, |load| {
+            let fitting = MAX_BATCH_LEN.checked_div(load.segment_len).unwrap_or(0);
+            (fitting.min(MAX_DATAGRAMS.into())).saturating_sub(load.count.into())
+        })
+    }
+
     /// Adds a datagram with a payload of `len` bytes. On an error the batch stays as it was.
     ///
     /// `fill` gets the IP and UDP headers that the datagram will have, with both checksums zero,

@@ -91,6 +91,14 @@ impl<H, S: Sink<H>> Sink<H> for Outlet<'_, S> {
     }
 
     #[inline]
+    fn extend(&mut self, host: &mut H, packet: &Outgoing, limit: u32) -> u32 {
+        match self.discarding {
+            true => 0,
+            false => self.sink.extend(host, packet, limit),
+        }
+    }
+
+    #[inline]
     fn flush(&mut self) -> Result<(), Psn> {
         let result = self.sink.flush();
         self.settle(result.err());

@@ -146,7 +146,7 @@ pub struct Outgoing {
     pub source: Option<Buffer>,
     /// The length of the payload.
     pub length: u32,
-    /// How many packets of its message are about to follow it.
+    /// How many packets of its message follow it.
     pub following: u32,
     /// Whether it must leave as a plain single packet.
     pub alone: bool,
@@ -184,6 +184,14 @@ pub trait Sink<H> {
 
     /// Takes one packet. One that is lost on the way counts as taken.
     fn send(&mut self, host: &mut H, packet: &Outgoing) -> Result<Sent, SendError>;
+
+    /// Takes up to `limit` more packets that differ from `packet`, which it has just taken into a
+    /// batch, only in having the next PSN and the next payload. Tells how many.
+    ///
+    /// The middle of a long message thus passes the transport once a batch.
+    fn extend(&mut self, _host: &mut H, _packet: &Outgoing, _limit: u32) -> u32 {
+        0
+    }
 
     /// Sends what was held back, or gives the PSN of the first packet that congestion refused.
     fn flush(&mut self) -> Result<(), Psn>;

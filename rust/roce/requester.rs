@@ -10,8 +10,8 @@ use crate::completer::Completer;
 use crate::transport::Context;
 use crate::wire::{Body, Header, Position, Request, Reth, Service, Trailer};
 use crate::{
-    Buffer, Fault, Host, Operation, Outgoing, Psn, SendError, SendRequest, Sink, State, Status,
-    MAX_MESSAGE,
+    Buffer, Fault, Host, Operation, Outgoing, Psn, SendError, SendRequest, Sent, Sink, State,
+    Status, MAX_MESSAGE,
 };
 
 /// A READ is requested in pieces of this many packets, so that the window bounds its responses
@@ -288,7 +288,7 @@ impl Requester {
         &mut self,
         cx: &mut Context<'_, H>,
         request: &SendRequest,
-        count: u32,
+        mut count: u32,
         completer: &mut Completer,
         sink: &mut impl Sink<H>,
     ) -> Result<(), SendError> {
@@ -305,13 +305,18 @@ impl Requester {
                 || ends_message
                     && (is_repeat || sink.stride() > 1 || !self.may_defer(cx, request)));
         packet.header.ack_request = asks;
-        packet.following = packet.following.min(room);
         packet.alone = is_repeat || !self.batches.allows_batches(cx.now);
 
         // IBTA has a datagram above the MTU complete as if it had been sent.
         if cx.identity.service != Service::Ud || request.length <= cx.attributes.mtu.bytes() {
             let sent = sink.send(cx.host, &packet)?;
             self.batches.sent(self.next, sent, cx);
+            if sent == Sent::Joined && !asks && self.next != self.wqe_psn {
+                // The packet that ends the message or has to ask is not like this one.
+                let until_due = completer.ack_interval().saturating_sub(unasked);
+                let alike = packet.following.min(room).min(until_due).saturating_sub(1);
+                count = count.wrapping_add(sink.extend(cx.host, &packet, alike));
+            }
         }
 
         if asks && self.has_not_asked(completer.unacknowledged()) {

@@ -188,6 +188,20 @@ impl Sink<Node> for Link {
         Ok(sent)
     }
 
+    fn extend(&mut self, node: &mut Node, packet: &Outgoing, limit: u32) -> u32 {
+        let mut next = *packet;
+        let mut taken = 0;
+        while taken < limit && self.held.len() < self.conditions.batch {
+            next.header.psn = next.header.psn.after(1);
+            next.source = next.source.map(|source| source.after(packet.length));
+            if self.send(node, &next).is_err() {
+                break;
+            }
+            taken += 1;
+        }
+        taken
+    }
+
     fn flush(&mut self) -> Result<(), Psn> {
         let mut held = core::mem::take(&mut self.held);
         let Some((first, _)) = held.first() else {

@@ -9,7 +9,7 @@
 use crate::batching::BatchTrial;
 use crate::transport::Context;
 use crate::wire::{Nak, Position, Request, Response, Reth};
-use crate::{Buffer, Discard, Fault, Host, Mtu, Outgoing, Psn, SendError, Sink};
+use crate::{Buffer, Discard, Fault, Host, Mtu, Outgoing, Psn, SendError, Sent, Sink};
 
 /// What a response says.
 #[derive(Clone, Copy, Debug, Default)]
@@ -242,7 +242,8 @@ impl Replies {
                 continue;
             };
 
-            let mut packet = reply.packet(cx, psn, sink.stride());
+            let mut count = sink.stride();
+            let mut packet = reply.packet(cx, psn, count);
             packet.alone = reply.repeated || !self.batches.allows_batches(cx.now);
             match sink.send(cx.host, &packet) {
                 // A straggler must not end the connection: the READ may be long over, and its key
@@ -253,10 +254,16 @@ impl Replies {
                     sink.send(cx.host, &packet)?;
                 }
                 Err(SendError::Fault(Fault::Denied)) => return Ok(Some(psn)),
-                sent => self.batches.sent(psn, sent?, cx),
+                sent => {
+                    self.batches.sent(psn, sent?, cx);
+                    if sent == Ok(Sent::Joined) && psn != reply.start {
+                        let alike = packet.following.saturating_sub(1);
+                        count = count.wrapping_add(sink.extend(cx.host, &packet, alike));
+                    }
+                }
             }
             if let Some(reply) = self.record(cx.host, self.oldest_owed) {
-                reply.owed = (packet.following > 0).then_some(psn.after(sink.stride()));
+                reply.owed = (packet.following > 0).then_some(psn.after(count));
             }
         }
         Ok(None)

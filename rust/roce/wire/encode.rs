@@ -47,6 +47,13 @@ impl Frame {
         frame
     }
 
+    /// Becomes the layout of the same packet at `psn`.
+    #[inline]
+    pub fn renumber(&mut self, psn: Psn) {
+        let [_, high, middle, low] = psn.get().to_be_bytes();
+        [self.headers[9], self.headers[10], self.headers[11]] = [high, middle, low];
+    }
+
     /// The length of the UDP payload: headers, payload, pad and ICRC.
     #[inline]
     pub fn size(&self) -> usize {

@@ -3,7 +3,7 @@
 //! Packets on their way out: built in place, and sent in batches.
 
 use super::{
-    host::Host,
+    host::{Host, Piece},
     placement::{Traffic, BULK},
     Caller, Setup,
 };
@@ -12,7 +12,7 @@ use kext::Bh;
 use net::{Batch, Flow, Ingress, Outcome, PushError};
 use roce::{
     wire::{Crc32, Frame, Service},
-    Buffer, Outgoing, Psn, SendError, Sent, Sink,
+    Buffer, Fault, Outgoing, Psn, SendError, Sent, Sink,
 };
 
 /// What each role may send in one step, in bytes. A packet counts as at least `PACKET_COST`.
@@ -75,6 +75,14 @@ impl<'a> Wire<'a> {
 
     pub(super) fn traffic(&self) -> Traffic {
         self.traffic
+    }
+
+    /// Counts `packets` of `length` bytes each.
+    #[inline]
+    fn charge(&mut self, packets: u32, length: u32) {
+        self.traffic.add(packets, length);
+        let cost = length.max(PACKET_COST).saturating_mul(packets);
+        self.spent = self.spent.saturating_add(cost);
     }
 
     /// The path that the address handle of a datagram names.
@@ -227,12 +235,45 @@ impl<'h> Sink<Host<'h>> for Wire<'_> {
         // Not even an empty batch has room when memory is short.
         let sent = sent.ok_or(SendError::Congested(packet.header.psn))?;
 
-        self.traffic.add(1, packet.length);
-        self.spent = self.spent.saturating_add(packet.length.max(PACKET_COST));
+        self.charge(1, packet.length);
         if alone {
             self.send_batch().map_err(SendError::Congested)?;
         }
         Ok(sent)
+    }
+
+    /// Takes the packets that lie in the first piece of memory, so that they share its checks.
+    #[inline]
+    fn extend(&mut self, host: &mut Host<'h>, packet: &Outgoing, limit: u32) -> u32 {
+        let batch = self.lane.as_mut().and_then(|lane| lane.batch.as_mut());
+        let (Some(batch), Some(source), 1..) = (batch, packet.source, limit) else {
+            return 0;
+        };
+        let mut frame = Frame::new(&packet.header, packet.length);
+        let limit = limit.min(batch.room() as u32);
+        let (rest, length) = (source.after(packet.length), packet.length);
+        let mut taken = 0;
+        // A packet that fails here is offered again by itself, and then the fault is reported.
+        let _ = host.for_each_piece(rest, length.saturating_mul(limit), false, |piece, _| {
+            while let (Piece::Registered(span), true) = (piece, taken < limit) {
+                let offset = taken.wrapping_mul(length) as usize;
+                let Ok(part) = span.slice(offset, length as usize) else {
+                    break;
+                };
+                frame.renumber(packet.header.psn.after(taken).after(1));
+                let pushed = batch.push(frame.size(), |network, buffer| {
+                    let written = frame.write::<KernelCrc, _>(network, buffer, |to| part.read(to));
+                    written.and_then(Result::ok).ok_or(())
+                });
+                if pushed.is_err() {
+                    break;
+                }
+                taken = taken.wrapping_add(1);
+            }
+            Err(Fault::Pending)
+        });
+        self.charge(taken, length);
+        taken
     }
 
     #[inline]
