@@ -218,9 +218,11 @@ impl TimerHandler for Qp {
         &self.timer
     }
 
-    fn expired(this: ArcBorrow<'_, Self>, bh: &Bh) {
+    /// Timers expire in crowds. As work items they take turns with the network's softirq, whose
+    /// queue they would otherwise overrun.
+    fn expired(this: ArcBorrow<'_, Self>, _: &Bh) {
         this.engine.signal(TIMER_FIRED);
-        Self::run(this, bh);
+        BhWork::<Self, TICK>::queue(this);
     }
 }
 

@@ -98,13 +98,12 @@ impl Engine {
         let mut wire = Wire::new(&qp.setup, path, sender.is_none(), bh);
         let has_more = transport.transmit(now, &mut host, &mut wire) == Progress::More;
         let sent = wire.traffic();
-        let is_awaited =
-            transport.identity().service == Service::Rc || host.has_completed_send();
+        let has_completed = host.has_completed_send();
         let report = Report {
             cause,
             taken,
             sent,
-            is_awaited,
+            has_completed,
         };
         self.placement.observe(report, qp, transport, now, bh);
 

@@ -16,7 +16,7 @@ use super::{engine::Step, Qp, Setup};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
 use net::{DatagramQueue, Datagrams};
-use roce::{Nanos, Psn, Transport};
+use roce::{wire::Service, Nanos, Psn, Transport};
 
 /// A payload from this size on is data in bulk.
 pub(super) const BULK: u32 = 256;
@@ -187,8 +187,8 @@ pub(super) struct Report {
     pub(super) cause: Cause,
     pub(super) taken: Traffic,
     pub(super) sent: Traffic,
-    /// The poster waits for an acknowledgement or a completion, and so will not just exit.
-    pub(super) is_awaited: bool,
+    /// It has reported the completion of a send request.
+    pub(super) has_completed: bool,
 }
 
 /// Traffic in one direction, with no request in the other.
@@ -272,31 +272,33 @@ impl Placement {
     #[inline]
     fn observe_posts(
         &mut self,
-        &Report {
-            cause,
-            sent,
-            is_awaited,
-            ..
-        }: &Report,
+        report: &Report,
         directions: &Directions,
         transport: &Transport,
         now: Nanos,
     ) -> bool {
+        let Report { cause, sent, .. } = *report;
         let is_post = cause != Cause::Other;
-        let is_small = sent.packets > 0 && sent.bytes < LARGE;
         let is_one_way = self.posts.is_one_way(transport.receive_psn());
-        if !is_one_way || is_post && (sent.packets > 0 || !transport.has_outstanding()) {
-            (directions.is_light).store(is_one_way && is_small && is_awaited, Relaxed);
+        let is_small = sent.packets > 0 && sent.bytes < LARGE;
+        let (may_leave, is_pipeline) = match transport.identity().service {
+            Service::Rc => (true, transport.has_outstanding()),
+            // Who asks for no completion may exit as soon as the post returns.
+            Service::Ud => (report.has_completed, sent.packets > 1),
+            // A packet that overtakes another would cost a message.
+            Service::Uc => return false,
+        };
+        if !is_one_way || is_post && (sent.packets > 0 || !is_pipeline) {
+            (directions.is_light).store(is_one_way && is_small && may_leave, Relaxed);
         }
 
-        let adds = cause == Cause::PipelinedPost && is_small;
-        if !is_one_way || !transport.has_outstanding() || is_post && sent.bytes >= LARGE {
-            self.posts.length = 0;
+        // What the next CPU has sent may still be on its way, and must not be overtaken.
+        let goes_on = cause != Cause::Post && sent.packets > 0 && directions.is_light.load(Relaxed);
+        if !is_pipeline {
             directions.posts.end();
-        } else if sent.packets > 0 && self.posts.grow(adds.into(), 1, now) {
+        } else if goes_on {
             directions.posts.renew(now);
-            return is_post;
         }
-        false
+        is_post && is_pipeline && goes_on
     }
 }
