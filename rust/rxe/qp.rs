@@ -5,12 +5,13 @@
 //! A queue pair runs to completion on whichever CPU has news for it: in the doorbell, in the
 //! receive softirq or in its timer. Only one CPU is inside its [`Engine`] at a time, and a
 //! latecomer leaves a note and goes. What is over budget waits for a later softirq, on the CPU that
-//! [`placement`] chooses, and a worker does what must sleep.
+//! [`placement`] chooses, and the [`pager`] does what must sleep.
 
 mod direct;
 mod engine;
 mod host;
 mod inbox;
+mod pager;
 mod placement;
 mod sends;
 mod visit;
@@ -23,6 +24,7 @@ pub(crate) use sends::{Growth, Sends};
 
 use self::{
     engine::Step,
+    pager::Pager,
     placement::Directions,
     visit::{Visit, TIMER_FIRED},
 };
@@ -87,6 +89,7 @@ pub(crate) struct Qp {
     /// The state as posting sees it, which cannot enter the engine.
     state: Atomic<u32>,
     directions: Directions,
+    pager: Arc<Pager>,
     #[pin]
     arrivals: DatagramQueue,
     /// Empty once the queue pair is destroyed.
@@ -103,8 +106,11 @@ pub(crate) struct Qp {
 }
 
 impl Qp {
+    /// Makes a queue pair, which lives until it is [shut down](Self::shut_down).
     pub(crate) fn new(setup: Setup, engine: KBox<Engine>) -> Result<Arc<Self>> {
+        let pager = Pager::new()?;
         let qp = pin_init!(Self {
+            pager,
             setup,
             state: Atomic::new(State::Reset as u32),
             directions: Directions::new(&BhGuard::new()),
@@ -115,7 +121,9 @@ impl Qp {
             tock <- new_bh_work!(),
             worker <- new_work!(),
         });
-        Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)
+        let qp = Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?;
+        qp.pager.serve(Some(qp.clone()));
+        Ok(qp)
     }
 
     /// Whether the queue pair was in one of `states` a moment ago. Any context.
@@ -209,6 +217,7 @@ impl Qp {
         self.tick.shutdown();
         self.tock.shutdown();
         self.worker.shutdown();
+        self.pager.serve(None);
         drop(engine);
     }
 }
@@ -256,14 +265,6 @@ impl WorkHandler for Qp {
     }
 
     fn run_work(this: ArcBorrow<'_, Self>) {
-        let miss = Self::control(this, |engine, _| engine.stores.paging.wanted().cloned());
-        if let Some(miss) = miss.flatten() {
-            let found = miss.resolve();
-            Self::control(this, |engine, bh| {
-                this.setup.device.counters.add(Counter::PageFault, 1, bh);
-                engine.stores.paging.resolved(found);
-            });
-        }
         Self::run(this, &BhGuard::new());
     }
 }

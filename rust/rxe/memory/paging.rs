@@ -25,6 +25,11 @@ pub(crate) struct Miss {
 }
 
 impl Miss {
+    fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.region, &other.region)
+            && (self.offset, self.write) == (other.offset, other.write)
+    }
+
     /// Faults the pages in, and tells whether the process has them. Sleeps.
     pub(crate) fn resolve(&self) -> bool {
         let fault_in = |length| {
@@ -68,20 +73,17 @@ impl Paging {
         ahead: u64,
         write: bool,
     ) -> Fault {
-        let region = region.into();
-        let is_same = |miss: &mut Miss| {
-            Arc::ptr_eq(&miss.region, &region) && (miss.offset, miss.write) == (offset, write)
-        };
-        if self.refused.take_if(is_same).is_some() {
-            return Fault::Denied;
-        }
-        self.wanted.get_or_insert(Miss {
-            region,
+        let miss = Miss {
+            region: region.into(),
             offset,
             length,
             ahead,
             write,
-        });
+        };
+        if self.refused.take_if(|old| old.is_same(&miss)).is_some() {
+            return Fault::Denied;
+        }
+        self.wanted.get_or_insert(miss);
         Fault::Pending
     }
 
@@ -89,8 +91,10 @@ impl Paging {
         self.wanted.as_ref()
     }
 
-    /// The worker is done with what was [`wanted`](Self::wanted), and `found` it or did not.
-    pub(crate) fn resolved(&mut self, found: bool) {
-        self.refused = self.wanted.take().filter(|_| !found);
+    /// The worker is done with `miss`, and `found` it or did not. After a reset, another may be
+    /// [`wanted`](Self::wanted) by now.
+    pub(crate) fn resolved(&mut self, miss: &Miss, found: bool) {
+        let done = self.wanted.take_if(|wanted| wanted.is_same(miss));
+        self.refused = done.filter(|_| !found);
     }
 }

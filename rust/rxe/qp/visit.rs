@@ -8,7 +8,7 @@ use kernel::{
     processor::cpu_relax,
     sync::{atomic::Relaxed, ArcBorrow},
 };
-use kext::{Bh, BhLockGuard, Timer, Work};
+use kext::{Bh, BhLockGuard, Timer};
 use rdma::QpEvent;
 use roce::{Nanos, State};
 
@@ -116,7 +116,7 @@ impl<'a> Visit<'a> {
             Timer::arm(qp, coarse(deadline));
         }
         if engine.stores.paging.wanted().is_some() {
-            Work::queue(qp);
+            qp.pager.as_arc_borrow().wake();
         }
 
         drop(guard);

@@ -76,7 +76,7 @@ impl Mirror {
         let subscription = self.editor.lock().subscription.clone().ok_or(EFAULT)?;
         let live = subscription.mm.mmget_not_zero().ok_or(EFAULT)?;
         // If the process exits meanwhile, this thread must not be the one that closes its files:
-        // destroying its QPs would wait for the very work item that is running.
+        // destroying its QPs waits for other work of the same queue.
         let live = MmWithUser::into_mmput_async(live);
         let _charge = ChargeTo::new(&live);
         let mut walker = Walker {
