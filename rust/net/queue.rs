@@ -10,10 +10,17 @@ use kernel::{
 };
 use kext::{Bh, BhLock};
 
-/// A first-in, first-out queue of [`Datagrams`], bounded by the memory that they take up.
+/// What a queue may hold whatever the others do, so that one that is stuck starves none of them.
+const RESERVE: usize = 16 << 10;
+
+/// What all queues together hold beyond their reserves.
+static BACKLOG: Atomic<usize> = Atomic::new(0);
+
+/// A first-in, first-out queue of [`Datagrams`], bounded by the memory that they take up, both by
+/// itself and together with all others.
 ///
 /// It allocates nothing, and may be dropped in any context.
-#[pin_data]
+#[pin_data(PinnedDrop)]
 pub struct DatagramQueue {
     #[pin]
     chain: BhLock<Chain>,
@@ -45,15 +52,14 @@ impl DatagramQueue {
     }
 
     /// Adds datagrams at the back and returns whether they are the first, or gives them back if the
-    /// queue is full.
-    pub fn push(&self, datagrams: Datagrams, bh: &Bh) -> Result<bool, Datagrams> {
+    /// queue is full. Beyond its reserve, it is also full while all queues hold `shared_limit`.
+    pub fn push(&self, datagrams: Datagrams, shared_limit: usize, bh: &Bh) -> Result<bool, Datagrams> {
         let mut chain = self.chain.lock(bh);
         let bytes = self.bytes.load(Relaxed);
-        if bytes >= self.limit {
+        if bytes >= self.limit || bytes >= RESERVE && BACKLOG.load(Relaxed) >= shared_limit {
             return Err(datagrams);
         }
-        self.bytes
-            .store(bytes.wrapping_add(datagrams.truesize()), Relaxed);
+        self.account(bytes.wrapping_add(datagrams.truesize()));
         chain.push(datagrams);
         Ok(bytes == 0)
     }
@@ -67,9 +73,25 @@ impl DatagramQueue {
         let mut chain = self.chain.lock(bh);
         let datagrams = chain.pop()?;
         let bytes = self.bytes.load(Relaxed);
-        self.bytes
-            .store(bytes.wrapping_sub(datagrams.truesize()), Relaxed);
+        self.account(bytes.wrapping_sub(datagrams.truesize()));
         Some(datagrams)
+    }
+
+    /// Notes that the queue now holds `bytes`. A short queue touches nothing that is shared.
+    #[inline]
+    fn account(&self, bytes: usize) {
+        let change = (bytes.max(RESERVE)).wrapping_sub(self.bytes.load(Relaxed).max(RESERVE));
+        self.bytes.store(bytes, Relaxed);
+        if change != 0 {
+            BACKLOG.add(change, Relaxed);
+        }
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for DatagramQueue {
+    fn drop(self: Pin<&mut Self>) {
+        self.account(0);
     }
 }
 

@@ -9,6 +9,12 @@ kext::param! {
 }
 
 kext::param! {
+    pub(crate) static BACKLOG_MIB: u32 = 256;
+    name: "backlog_mib",
+    description: "The most that all queue pairs hold in packets yet to be processed (default: 256)",
+}
+
+kext::param! {
     pub(crate) static LOOPBACK_PACKETS: bool = false;
     name: "loopback_packets",
     description: "For tests: build packets even when both ends are on one device (default: N)",

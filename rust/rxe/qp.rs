@@ -32,6 +32,7 @@ use crate::{
     counters::Counter,
     cq::Cq,
     device::{Device, PdId},
+    params,
 };
 use kernel::{
     prelude::*,
@@ -186,7 +187,8 @@ impl Qp {
     /// Queues packets that have arrived, and gets them taken.
     pub(crate) fn offer(this: ArcBorrow<'_, Self>, run: Datagrams, caller: Caller, bh: &Bh) {
         let elsewhere = this.directions.for_arrival(&this.setup, &run, bh);
-        match (this.arrivals.push(run, bh), elsewhere) {
+        let backlog = (params::BACKLOG_MIB.get() as usize).saturating_mul(1 << 20);
+        match (this.arrivals.push(run, backlog, bh), elsewhere) {
             (Err(lost), _) => (this.setup.device.counters).add(Counter::Overrun, lost.len(), bh),
             // Whoever is to take those before them takes these too.
             (Ok(false), _) => {}

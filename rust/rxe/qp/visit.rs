@@ -104,8 +104,8 @@ impl<'a> Visit<'a> {
         if has_changed {
             qp.state.store(state as u32, Relaxed);
         }
-        // A post that read the old state has not asked for a run.
-        let has_work = has_changed && !matches!(state, State::Reset | State::Init | State::Rtr);
+        // A post that read the old state has not asked for a run, and a reset leaves packets to drop.
+        let has_work = has_changed && !matches!(state, State::Init | State::Rtr);
 
         let deadline = [engine.transport.deadline(), latest]
             .into_iter()
