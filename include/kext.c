@@ -56,7 +56,7 @@ void rxe_shim_write_unlock(rwlock_t *lock)
 /* The kernel's own helper shares a lockdep class with arrays locked with interrupts on. */
 void rxe_shim_xa_init_alloc_irq(struct xarray *xa)
 {
-	xa_init_flags(xa, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+	xa_init_flags(xa, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ | XA_FLAGS_ACCOUNT);
 }
 
 unsigned long rxe_shim_xa_lock_irqsave(struct xarray *xa)

@@ -53,7 +53,12 @@ impl DatagramQueue {
 
     /// Adds datagrams at the back and returns whether they are the first, or gives them back if the
     /// queue is full. Beyond its reserve, it is also full while all queues hold `shared_limit`.
-    pub fn push(&self, datagrams: Datagrams, shared_limit: usize, bh: &Bh) -> Result<bool, Datagrams> {
+    pub fn push(
+        &self,
+        datagrams: Datagrams,
+        shared_limit: usize,
+        bh: &Bh,
+    ) -> Result<bool, Datagrams> {
         let mut chain = self.chain.lock(bh);
         let bytes = self.bytes.load(Relaxed);
         if bytes >= self.limit || bytes >= RESERVE && BACKLOG.load(Relaxed) >= shared_limit {

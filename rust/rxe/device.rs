@@ -11,6 +11,7 @@ use crate::{
     multicast::Groups,
     path::Path,
     qp::{Lease, Qp},
+    quota::Quota,
 };
 use kernel::{
     prelude::*,
@@ -43,6 +44,9 @@ pub(crate) struct Device {
     pub(crate) groups: Groups,
     /// Holds while data keeps arriving for some queue pair.
     pub(crate) influx: Lease,
+    pub(crate) pd_quota: Quota,
+    pub(crate) cq_quota: Quota,
+    pub(crate) srq_quota: Quota,
     pds: Atomic<u64>,
     was_up: Atomic<bool>,
 }
@@ -72,6 +76,9 @@ impl Device {
             keys: Keys::new()?,
             groups <- Groups::new(),
             influx: Lease::new(),
+            pd_quota: Quota::new()?,
+            cq_quota: Quota::new()?,
+            srq_quota: Quota::new()?,
             pds: Atomic::new(0),
         });
         Arc::pin_init(device, GFP_KERNEL)

@@ -12,7 +12,7 @@ pub(crate) const AH_NUMBERS: RangeInclusive<u32> = 1..=(1 << 20) - 1;
 pub(crate) const REGION_INDICES: RangeInclusive<u32> = 1..=(1 << 23) - 1;
 pub(crate) const WINDOW_INDICES: RangeInclusive<u32> = 1 << 23..=(1 << 24) - 1;
 
-/// Protection domains, CQs and SRQs, of which each is bounded by its owner's memory alone.
+/// Protection domains, CQs and SRQs, each counted by itself.
 pub(crate) const MAX_OBJECTS: u32 = 1 << 20;
 pub(crate) const MAX_WR: u32 = 1 << 20;
 pub(crate) const MAX_CQE: u32 = (1 << 21) - 1;

@@ -21,6 +21,7 @@ mod params;
 mod path;
 mod pma;
 mod qp;
+mod quota;
 mod receives;
 mod verbs;
 

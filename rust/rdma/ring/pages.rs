@@ -58,7 +58,9 @@ impl Pages {
     }
 
     fn scattered(size: u32) -> Result<Self> {
-        let gfp = sys::GFP_KERNEL_ACCOUNT | sys::__GFP_ZERO | sys::__GFP_NOWARN;
+        // A ring is in nobody's OOM score, so the killer would pick somebody else.
+        let may_fail = 1 << sys::___GFP_RETRY_MAYFAIL_BIT;
+        let gfp = sys::GFP_KERNEL_ACCOUNT | sys::__GFP_ZERO | sys::__GFP_NOWARN | may_fail;
         // SAFETY: Any size may be asked for. Unlike `vmalloc_user`, this charges the caller.
         let base = unsafe { sys::rxe_shim_vmalloc(size as usize, gfp) };
         Ok(Self {

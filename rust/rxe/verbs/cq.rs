@@ -6,6 +6,7 @@ use crate::{
     cq::{Cq, Store},
     device::Device,
     limits::MAX_CQE,
+    quota::Claim,
 };
 use kernel::{
     prelude::*,
@@ -23,6 +24,7 @@ use rdma::{
 pub(crate) struct CqHandle {
     pub(super) cq: Arc<Cq>,
     capacity: Atomic<u32>,
+    _counted: Claim,
 }
 
 fn checked(entries: u32) -> Result<u32> {
@@ -40,8 +42,9 @@ fn offer_ring(udata: &Udata<'_>, entries: u32) -> Result<Producer> {
 }
 
 impl rdma::CompletionQueue<Device> for CqHandle {
-    fn create(_: &Arc<Device>, init: CqInit<'_>) -> Result<Self> {
+    fn create(device: &Arc<Device>, init: CqInit<'_>) -> Result<Self> {
         let entries = checked(init.entries)?;
+        let counted = device.cq_quota.claim()?;
         let (capacity, store) = match &init.udata {
             Some(udata) => {
                 let ring = offer_ring(udata, entries)?;
@@ -52,6 +55,7 @@ impl rdma::CompletionQueue<Device> for CqHandle {
         Ok(Self {
             cq: Arc::pin_init(Cq::new(store, init.events), GFP_KERNEL_ACCOUNT)?,
             capacity: Atomic::new(capacity),
+            _counted: counted,
         })
     }
 

@@ -40,7 +40,7 @@ impl rdma::MemoryRegion<Device> for Mr {
             _ => return Err(EINVAL),
         };
 
-        let place = (device.keys.regions.reserve(GFP_KERNEL)).map_err(super::exhausted)?;
+        let place = (device.keys.regions.reserve(GFP_KERNEL_ACCOUNT)).map_err(super::exhausted)?;
         let key = memory::first_key(place.index());
         let registration = Registration {
             grant: Grant {

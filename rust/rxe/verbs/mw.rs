@@ -20,7 +20,7 @@ pub(crate) struct Mw {
 
 impl rdma::MemoryWindow<Device> for Mw {
     fn create(device: &Arc<Device>, pd: &Pd, kind: MwType) -> Result<Self> {
-        let place = (device.keys.windows.reserve(GFP_KERNEL)).map_err(super::exhausted)?;
+        let place = (device.keys.windows.reserve(GFP_KERNEL_ACCOUNT)).map_err(super::exhausted)?;
         let key = memory::first_key(place.index());
         let window = Arc::pin_init(Window::new(kind, pd.id, key), GFP_KERNEL_ACCOUNT)?;
         Ok(Self {

@@ -5,6 +5,7 @@
 use crate::{
     device::{Device, PdId},
     memory::{self, Region},
+    quota::Claim,
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::BhGuard;
@@ -17,6 +18,7 @@ use rdma::{
 pub(crate) struct Pd {
     pub(super) id: PdId,
     device: Arc<Device>,
+    _counted: Claim,
 }
 
 impl Pd {
@@ -47,6 +49,7 @@ impl Pd {
 impl rdma::ProtectionDomain<Device> for Pd {
     fn create(device: &Arc<Device>, _kernel: bool) -> Result<Self> {
         Ok(Self {
+            _counted: device.pd_quota.claim()?,
             id: device.new_pd(),
             device: device.clone(),
         })

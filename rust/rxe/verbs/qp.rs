@@ -91,7 +91,10 @@ impl rdma::QueuePair<Device> for QpHandle {
         };
         let place = match init.kind {
             QpType::Gsi => device.qps.reserve_at(Qpn::GSI.get(), GFP_KERNEL)?,
-            _ => device.qps.reserve(GFP_KERNEL).map_err(super::exhausted)?,
+            _ => device
+                .qps
+                .reserve(GFP_KERNEL_ACCOUNT)
+                .map_err(super::exhausted)?,
         };
         let identity = Identity {
             qpn: Qpn::new(place.index()),

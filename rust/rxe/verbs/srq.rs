@@ -5,6 +5,7 @@
 use crate::{
     abi,
     device::{Device, PdId},
+    quota::Claim,
     receives::Receives,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -13,10 +14,11 @@ use rdma::{ReceiveList, SrqAttributes, SrqChanges, SrqInit, Udata};
 pub(crate) struct Srq {
     pub(super) receives: Arc<Receives>,
     pub(super) pd: PdId,
+    _counted: Claim,
 }
 
 impl rdma::SharedReceiveQueue<Device> for Srq {
-    fn create(_: &Arc<Device>, init: SrqInit<'_, Device>) -> Result<Self> {
+    fn create(device: &Arc<Device>, init: SrqInit<'_, Device>) -> Result<Self> {
         let SrqAttributes {
             max_wr,
             max_sge,
@@ -25,6 +27,7 @@ impl rdma::SharedReceiveQueue<Device> for Srq {
         if max_wr == 0 {
             return Err(EINVAL);
         }
+        let counted = device.srq_quota.claim()?;
         let udata = init.udata.as_ref();
         let receives = Receives::new(udata, max_wr, max_sge.max(1), Some(init.events))?;
         receives.set_limit(limit);
@@ -37,6 +40,7 @@ impl rdma::SharedReceiveQueue<Device> for Srq {
         Ok(Self {
             receives,
             pd: init.pd.id,
+            _counted: counted,
         })
     }
 
