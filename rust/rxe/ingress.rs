@@ -65,6 +65,24 @@ fn deliver(device: &Device, qpn: Option<Qpn>, run: Datagrams, caller: Caller, bh
     };
 
     if qpn == Qpn::MULTICAST {
+        return deliver_to_group(device, run, caller, bh);
+    }
+
+    // A frame of one VLAN does not reach the addresses of another.
+    let is_ours = caller == Caller::Loopback
+        || (device.handle).has_gid_on(run.destination().into(), run.ingress().ifindex);
+    match device.qps.get(qpn.get(), bh) {
+        Some(_) if !is_ours => drop_as(Counter::WrongAddress),
+        Some(qp) => Qp::offer(qp, run, caller, bh),
+        None => drop_as(Counter::NoQp),
+    }
+}
+
+/// Not inlined, so that other packets do not pay for its frame.
+#[inline(never)]
+fn deliver_to_group(device: &Device, run: Datagrams, caller: Caller, bh: &Bh) {
+    let len = run.len();
+    let drop_as = |counter| device.counters.add(counter, len, bh);
         let members = device.groups.members(run.destination().into(), bh);
         let mut qps = members.filter_map(|member| device.qps.get(member.get(), bh));
         let Some(first) = qps.next() else {
@@ -76,15 +94,5 @@ fn deliver(device: &Device, qpn: Option<Qpn>, run: Datagrams, caller: Caller, bh
                 None => drop_as(Counter::Overrun),
             }
         }
-        return Qp::offer(first, run, caller, bh);
-    }
-
-    // A frame of one VLAN does not reach the addresses of another.
-    let is_ours = caller == Caller::Loopback
-        || (device.handle).has_gid_on(run.destination().into(), run.ingress().ifindex);
-    match device.qps.get(qpn.get(), bh) {
-        Some(_) if !is_ours => drop_as(Counter::WrongAddress),
-        Some(qp) => Qp::offer(qp, run, caller, bh),
-        None => drop_as(Counter::NoQp),
-    }
+        Qp::offer(first, run, caller, bh);
 }

@@ -112,8 +112,12 @@ impl Groups {
 
     /// The queue pairs that are in `group` now.
     pub(crate) fn members(&self, group: Gid, bh: &Bh) -> impl Iterator<Item = Qpn> {
-        let seats = self.members.read(bh).get(&group).copied();
-        let taken = seats.into_iter().flatten().filter(Seat::is_taken);
-        taken.map(|seat| seat.qpn)
+        // Half the size of the seats, and so of the stack that a copy of them would take.
+        let mut qpns = [Qpn::MULTICAST; MAX_MULTICAST_MEMBERS as usize];
+        if let Some(seats) = self.members.read(bh).get(&group) {
+            let taken = seats.iter().filter(|seat| seat.is_taken());
+            (qpns.iter_mut().zip(taken)).for_each(|(qpn, seat)| *qpn = seat.qpn);
+        }
+        qpns.into_iter().take_while(|&qpn| qpn != Qpn::MULTICAST)
     }
 }
