@@ -26,6 +26,11 @@ impl Congestion {
         now.saturating_add(self.wait)
     }
 
+    #[inline]
+    pub(crate) fn is_blocked(&self, now: Nanos) -> bool {
+        (self.since).is_some_and(|since| now.saturating_sub(since) >= PATIENCE)
+    }
+
     /// Watches `sink`. If packets are `expendable` and the way is blocked, refused ones are lost.
     #[inline]
     pub(crate) fn outlet<'a, S>(
@@ -34,11 +39,11 @@ impl Congestion {
         now: Nanos,
         expendable: bool,
     ) -> Outlet<'a, S> {
-        let blocked = (self.since).is_some_and(|since| now.saturating_sub(since) >= PATIENCE);
+        let discarding = expendable && self.is_blocked(now);
         Outlet {
             congestion: self,
             sink,
-            discarding: expendable && blocked,
+            discarding,
             first_held: None,
         }
     }

@@ -310,8 +310,9 @@ impl Transport {
     fn respond<H: Host>(&mut self, now: Nanos, host: &mut H, sink: &mut impl Sink<H>) -> bool {
         let cx = context!(self, now, host);
         self.notifier.transmit(cx, sink);
-        // An error must come to light even if its NAK can never leave.
-        let expendable = self.responder.has_failed();
+        // An answer that can never leave must hide no error, nor keep a request from timing out.
+        let expendable = self.responder.has_failed()
+            || self.congestion.is_blocked(now) && cx.host.send_request(0).is_some();
         let outlet = &mut self.congestion.outlet(sink, now, expendable);
         match self.responder.transmit(cx, outlet) {
             Ok(()) if self.responder.report_failure(host) => self.set_state(State::Error),

@@ -181,3 +181,17 @@ fn one_stall_on_a_narrow_path_repeats_one_window_of_read_responses() -> Check {
     assert!((1..=256).contains(&repeated), "{repeated}");
     Ok(())
 }
+
+#[test]
+fn answer_that_cannot_leave_keeps_no_request_waiting_for_ever() -> Check {
+    for owed in [Work::write(0, 0, 8), Work::read(0, 0, 600)] {
+        let mut sim = connect(Service::Rc);
+        sim.b.link.conditions.full_after = Some(0);
+        sim.post(owed)?;
+        sim.run_for(MS)?;
+        sim.b.post(Work::write(0, 0, 8))?;
+        sim.run_for(10 * SECOND)?;
+        assert_eq!(*sim.b.node.sent, [Err(Status::RetryExceeded)]);
+    }
+    Ok(())
+}
