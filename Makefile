@@ -19,6 +19,7 @@ make deb         build Debian packages for DKMS in build/, one for each module
 make demo        boot a guest, load the module, and run rping and perftest on it
 make test        run the linters and every test
 make lint        run the linters alone
+make fuzz        fuzz each protocol for an hour
 make bench       measure this driver, the C driver and siw side by side
 make blktests BLKTESTS=DIR
                  run the nvme group of the blktests that you have built in DIR
@@ -26,10 +27,10 @@ make clean       remove what was built, except the cached root and kernel
 
 The first three take KDIR=DIR for another kernel. make and make install take
 MODULES="rdma_rxe $(optional-modules)", or some of those.
-demo, test, bench and blktests take options in ARGS, such as ARGS=--help.
+demo, test, fuzz, bench and blktests take options in ARGS, such as ARGS=--help.
 endef
 
-.PHONY: modules install uninstall deb demo test lint bench blktests clean help
+.PHONY: modules install uninstall deb demo test lint fuzz bench blktests clean help
 
 modules:
 	@scripts/install/check "$(KDIR)" $(MODULES)
@@ -55,6 +56,9 @@ test:
 lint:
 	@scripts/in-root python3 -m checks lint-scripts lint-rust
 
+fuzz:
+	@scripts/in-root python3 -m checks.fuzz $(ARGS)
+
 bench:
 	@scripts/in-root python3 -m bench $(ARGS)
 
@@ -66,7 +70,7 @@ blktests:
 		python3 -m commands.blktests "$$(realpath "$(BLKTESTS)")" $(ARGS)
 
 clean:
-	rm -rf build $(foreach folder,blktests cargo checks modules modules-debug programs,"$(or $(RXE_OUT),build)/$(folder)")
+	rm -rf build $(foreach folder,blktests cargo checks fuzz modules modules-debug programs,"$(or $(RXE_OUT),build)/$(folder)")
 
 help:
 	@:$(info $(help))

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from rig import RigError
 
-from . import lint, suites
+from . import fuzz, lint, suites
 from .tally import FOLDER, Tally
 
 
@@ -22,6 +22,7 @@ def main() -> int:
         "lint-rust": lint.rust,
         "gates": suites.gates,
         "host": suites.host,
+        "fuzz": fuzz.briefly,
         "kunit": suites.kunit,
         "guests": lambda tally: suites.guests(tally, words[split + 1 : -1]),
     }

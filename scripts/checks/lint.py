@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rig import build, paths
 
+from . import fuzz
 from .tally import FOLDER, Tally
 
 _NOT_SOURCE = (paths.OUT, paths.CACHE, paths.PROJECT / "build", paths.PROJECT / ".git")
@@ -40,12 +41,10 @@ def rust(tally: Tally) -> None:
     """Lints the Rust, both as cargo builds it and as Kbuild does."""
     files = [file for file in _source_files() if file.suffix == ".rs"]
     tally.check("rustfmt", "rustfmt", "--check", *files)
-    tally.check(
-        "clippy on the host",
-        *("cargo", "clippy", "--quiet", "--locked", "--workspace", "--all-targets"),
-        *("--", "-Dwarnings"),
-        cwd=paths.PROJECT / "rust",
-    )
+    clippy = ("cargo", "clippy", "--quiet", "--locked", "--workspace", "--all-targets")
+    tally.check("clippy on the host", *clippy, "--", "-Dwarnings", cwd=paths.PROJECT / "rust")
+    without_libfuzzer = ("--no-default-features", "--", "-Dwarnings")
+    tally.check("clippy on the fuzz targets", *clippy, *without_libfuzzer, cwd=fuzz.SOURCE)
     build.kbuild(FOLDER / "clippy", "-s", "-k", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "modules")
     print("ok: clippy in the kernel")
     tally.record("clippy in the kernel", True)

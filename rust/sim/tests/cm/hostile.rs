@@ -4,8 +4,7 @@
 
 use crate::{
     host::ENTRIES,
-    storms::tear_down,
-    world::{req, What::*, World, A, B},
+    world::{req, tear_down, What::*, World, A, B},
 };
 use cm::{
     reason,

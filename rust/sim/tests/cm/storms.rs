@@ -4,7 +4,7 @@
 
 use crate::{
     host::{ENTRIES, WINDOW},
-    world::{End, What::*, World, A, B},
+    world::{tear_down, End, What::*, World, A, B},
 };
 use cm::{wire::Kind::*, Command, Nanos, State};
 use sim::SECOND;
@@ -84,17 +84,6 @@ fn cooperate(world: &mut World, clients: &mut BTreeMap<End, bool>) {
             _ => Ok(()),
         };
     }
-}
-
-/// Destroys every ID, after which nothing may be left.
-pub fn tear_down(mut world: World, entries_before: usize) {
-    for host in [A, B] {
-        let ids: Vec<_> = world.managers[host].host().states.keys().copied().collect();
-        ids.into_iter().for_each(|id| world.destroy((host, id)));
-        assert_eq!(world.managers[host].host().deadline(), None);
-        assert_eq!(world.managers[host].deadline(), None);
-    }
-    assert_eq!(ENTRIES.get(), entries_before);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 //! Two hosts on a virtual clock.
 
-use crate::host::{Datagram, MadLayer};
+use crate::host::{Datagram, MadLayer, ENTRIES};
 use cm::{
     wire::{Kind, Message, Packet, Rep, Req},
     CommId, Command, Errand, Error, Event, Farewell, Identity, Manager, Nanos, Origin, PathRecord,
@@ -363,4 +363,15 @@ impl World {
         let (from, to, mad) = (A, B, Packet::new(7, message).encode(&[]));
         self.arrive(Datagram { from, to, mad });
     }
+}
+
+/// Destroys every ID, after which nothing may be left.
+pub fn tear_down(mut world: World, entries_before: usize) {
+    for host in [A, B] {
+        let ids: Vec<_> = world.managers[host].host().states.keys().copied().collect();
+        ids.into_iter().for_each(|id| world.destroy((host, id)));
+        assert_eq!(world.managers[host].host().deadline(), None);
+        assert_eq!(world.managers[host].deadline(), None);
+    }
+    assert_eq!(ENTRIES.get(), entries_before);
 }

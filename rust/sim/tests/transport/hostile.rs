@@ -2,12 +2,11 @@
 
 //! Packets with a valid ICRC that no honest peer sends.
 
+use crate::forge::any_body;
 use crate::peers::{answer, awaiting, data};
 use crate::{connect, header, seeds};
-use roce::wire::{
-    Atomic, Body, Flush, Header, Nak, Position, Request, Response, Reth, Service, Trailer,
-};
-use roce::{Discard, Event, Iova, Psn, Rights, Rkey, State, Status};
+use roce::wire::{Atomic, Body, Header, Nak, Position, Request, Response, Reth, Service, Trailer};
+use roce::{Discard, Event, Psn, Rights, Rkey, State, Status};
 use sim::{iova, Check, Random, Region, Setup, Sim, Work, RKEY, US};
 
 #[test]
@@ -157,84 +156,6 @@ fn requests_out_of_shape_end_the_connection_and_store_nothing() -> Check {
         assert!(*sim.b.node.ram.bytes == before && sim.b.state() == State::Error);
     }
     Ok(())
-}
-
-/// Any body that can be put on the wire, with values near the limits that are checked.
-pub fn any_body(random: &mut Random, service: Service) -> Body {
-    let any = random.any();
-    let position = Position {
-        first: random.chance(60),
-        last: random.chance(60),
-    };
-    let rkey = random.pick(&[RKEY, RKEY, RKEY, RKEY, Rkey(1), Rkey(any as u32)]);
-    let near = iova(random.pick(&[0, 1016, 1024, 1024, 1024, 1025, 1792, 2040, 2048]));
-    let iova = random.pick(&[near, near, near, near, Iova(any), Iova(u64::MAX - 7)]);
-    let length = random.pick(&[0, 8, 8, 256, 256, 512, 1024, 1 << 31, u32::MAX]);
-    let range = Reth { iova, rkey, length };
-    let immediate = (position.last && random.chance(30)).then_some(any as u32);
-    let trailer = match random.chance(10) && position.last && service == Service::Rc {
-        true => Trailer::Invalidate(rkey),
-        false => immediate.into(),
-    };
-    let atomic = random.pick(&[
-        Atomic::FetchAdd(any),
-        Atomic::CompareSwap {
-            compare: !any,
-            swap: any,
-        },
-    ]);
-    let [global, persistent, whole_region] = [(); 3].map(|()| random.chance(50));
-    let rnr = Nak::ReceiverNotReady(random.below(32) as u8);
-    let nak = random.pick(&[
-        rnr,
-        rnr,
-        Nak::Sequence,
-        Nak::Sequence,
-        Nak::InvalidRequest,
-        Nak::RemoteAccess,
-        Nak::RemoteOperation,
-    ]);
-    let msn = any as u32 >> 8;
-
-    let bodies = [
-        Body::Request(Request::Datagram {
-            qkey: Setup::QKEY,
-            source: Setup::B,
-            immediate,
-        }),
-        Body::Request(Request::Send { position, trailer }),
-        Body::Request(Request::Write {
-            target: position.first.then_some(range),
-            last: position.last,
-            immediate,
-        }),
-        Body::Request(Request::Read(range)),
-        Body::Request(Request::Atomic { rkey, iova, atomic }),
-        Body::Request(Request::AtomicWrite {
-            target: range,
-            value: any.to_ne_bytes(),
-        }),
-        Body::Request(Request::Flush {
-            range,
-            flush: Flush {
-                global,
-                persistent,
-                whole_region,
-            },
-        }),
-        Body::Response(Response::Ack { msn }),
-        Body::Response(Response::Nak { msn, nak }),
-        Body::Response(Response::Atomic { msn, original: any }),
-        Body::Response(Response::Read {
-            msn: if position == Position::MIDDLE { 0 } else { msn },
-            position,
-        }),
-    ];
-    random.pick(match service {
-        Service::Ud => &bodies[..1],
-        Service::Uc => &bodies[1..3],
-        Service::Rc => &bodies[1..],
-    })
 }
 
 /// Feeds `a` random packets in both its roles, while it has requests of its own outstanding.

@@ -6,6 +6,7 @@
 mod asking;
 mod congestion;
 mod ecn;
+mod forge;
 mod hostile;
 mod model;
 mod operations;

@@ -2,7 +2,8 @@
 
 //! The wire format, against scapy's packets and an ICRC computed bit by bit.
 
-use crate::{header, hostile::any_body};
+use crate::forge::{any_body, seal};
+use crate::header;
 use proptest::{collection::vec, prelude::*};
 use roce::wire::{
     decode, destination, Atomic, Body, Flush, Frame, Header, Nak, Position, Request, Response,
@@ -41,31 +42,6 @@ fn encode(network: &[u8], header: &Header, payload: &[u8]) -> Vec<u8> {
     });
     assert_eq!(written, Some(Ok(())));
     bytes
-}
-
-/// `covered` and its ICRC, which is computed with nothing of the crate's.
-fn seal(network: &[u8], covered: &[u8]) -> Vec<u8> {
-    let mut bytes = [&[0xff; 8], network, covered].concat();
-    let packet = &mut bytes[8..];
-    let variant: &[usize] = if packet[0] >> 4 == 4 {
-        &[1, 8, 10, 11]
-    } else {
-        packet[0] |= 0x0f;
-        &[1, 2, 3, 7]
-    };
-    let bth = network.len();
-    for &at in variant.iter().chain(&[bth - 2, bth - 1, bth + 4]) {
-        packet[at] = 0xff;
-    }
-    // The textbook form: highest power first, each byte from its lowest bit.
-    let mut crc = u32::MAX;
-    for bit in bytes
-        .iter()
-        .flat_map(|byte| (0..8).map(move |n| u32::from(byte >> n) & 1))
-    {
-        crc = (crc << 1) ^ (((crc >> 31) ^ bit) * 0x04c1_1db7);
-    }
-    [covered, &(!crc).reverse_bits().to_le_bytes()].concat()
 }
 
 #[test]
