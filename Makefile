@@ -17,7 +17,8 @@ make install     install what make has built, in place of the kernel's own
 make uninstall   remove it, and so bring the kernel's own back
 make deb         build Debian packages for DKMS in build/, one for each module
 make demo        boot a guest, load the module, and run rping and perftest on it
-make test        run the linters and every test
+make test        run the linters and the tests, except these three:
+make test-install, make test-newest-rustc, make test-arm64
 make lint        run the linters alone
 make fuzz        fuzz each protocol for an hour
 make bench       measure this driver, the C driver and siw side by side
@@ -31,6 +32,7 @@ demo, test, fuzz, bench and blktests take options in ARGS, such as ARGS=--help.
 endef
 
 .PHONY: modules install uninstall deb demo test lint fuzz bench blktests clean help
+.PHONY: test-install test-newest-rustc test-arm64
 
 modules:
 	@scripts/install/check "$(KDIR)" $(MODULES)
@@ -48,10 +50,20 @@ deb:
 	@scripts/install/deb build rdma_rxe $(optional-modules)
 
 demo:
-	@scripts/in-root --base python3 -m commands.demo $(ARGS)
+	@RXE_KERNEL=$${RXE_KERNEL:-$(if $(RXE_MODULE)$(findstring siw,$(ARGS)),fast,stock)} \
+		scripts/in-root --base python3 -m commands.demo $(ARGS)
 
 test:
-	@scripts/in-root python3 -m checks $(ARGS)
+	@scripts/in-root --with stock python3 -m checks $(ARGS)
+
+test-install:
+	@RXE_KERNEL=stock scripts/in-root --with machine python3 -m checks install $(ARGS)
+
+test-newest-rustc:
+	@RXE_KERNEL=stock scripts/in-root --base --with newest python3 -m checks newest-rustc
+
+test-arm64:
+	@RXE_KERNEL=stock scripts/in-root --base --with arm64 python3 -m checks arm64
 
 lint:
 	@scripts/in-root python3 -m checks lint-scripts lint-rust
@@ -70,7 +82,7 @@ blktests:
 		python3 -m commands.blktests "$$(realpath "$(BLKTESTS)")" $(ARGS)
 
 clean:
-	rm -rf build $(foreach folder,blktests cargo checks fuzz modules modules-debug programs,"$(or $(RXE_OUT),build)/$(folder)")
+	rm -rf build $(foreach folder,blktests cargo checks fuzz modules modules-debug modules-stock programs,"$(or $(RXE_OUT),build)/$(folder)")
 
 help:
 	@:$(info $(help))

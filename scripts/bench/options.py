@@ -45,8 +45,8 @@ def parse_options() -> tuple[argparse.Namespace, set[str]]:
         dest="drivers",
         action="append",
         type=Driver,
-        choices=list(Driver),
-        help="may be repeated (all three; with --profile, ours)",
+        choices=Driver.available(),
+        help="may be repeated (all that the kernel has; with --profile, ours)",
     )
     add("--rounds", type=positive, default=5, help="turns for each driver (5)")
     add("--seconds", type=positive, help="of each measurement (1; with --profile, 5)")
@@ -65,7 +65,7 @@ def parse_options() -> tuple[argparse.Namespace, set[str]]:
     instead("--load", type=shared_file, metavar="FILE", help="report saved figures instead")
     options = parser.parse_intermixed_args()
 
-    drivers = options.drivers or ([Driver.OURS] if options.profile else Driver)
+    drivers = options.drivers or ([Driver.OURS] if options.profile else Driver.available())
     options.drivers = list(dict.fromkeys(drivers))
     options.seconds = options.seconds or (5 if options.profile else 1)
 

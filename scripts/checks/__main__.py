@@ -7,9 +7,9 @@ import sys
 import time
 from collections.abc import Callable
 
-from rig import RigError
+from rig import RigError, kernels
 
-from . import fuzz, lint, suites
+from . import fuzz, lint, ports, suites
 from .tally import FOLDER, Tally
 
 
@@ -17,6 +17,7 @@ def main() -> int:
     """Returns the exit status."""
     words = [*sys.argv[1:], "--"]
     split = words.index("--")
+    options = words[split + 1 : -1]
     stages: dict[str, Callable[[Tally], None]] = {
         "lint-scripts": lint.scripts,
         "lint-rust": lint.rust,
@@ -24,11 +25,19 @@ def main() -> int:
         "host": suites.host,
         "fuzz": fuzz.briefly,
         "kunit": suites.kunit,
-        "guests": lambda tally: suites.guests(tally, words[split + 1 : -1]),
+        "guests": lambda tally: suites.guests(tally, options),
+        "stock": lambda tally: suites.guests(tally, ["stock", *options], kernels.STOCK),
+    }
+    usual = list(stages)
+    # Each of these needs a set-up of its own, which make test-<stage> asks for.
+    stages |= {
+        "install": lambda tally: suites.guests(tally, ["machine", *options], kernels.STOCK),
+        "newest-rustc": ports.newest_rustc,
+        "arm64": ports.arm64,
     }
     parser = argparse.ArgumentParser(prog="make test ARGS=", description=__doc__)
-    parser.add_argument("stages", nargs="*", choices=stages, help="the stages to run (all)")
-    chosen = parser.parse_args(words[:split]).stages or stages
+    parser.add_argument("stages", nargs="*", choices=stages, help=f"({' '.join(usual)})")
+    chosen = parser.parse_args(words[:split]).stages or usual
 
     # Our lines and our children's must stay in order in a log.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The test suites."""
 
+import os
 import re
 import subprocess
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from rig import Cm, Guest, build, paths
+from rig import Cm, Guest, build, kernels, paths
 
 from .tally import FOLDER, Tally, run_and_keep
 
@@ -45,7 +46,11 @@ def kunit(tally: Tally) -> None:
         report = "\n".join(guest.read(f"{_KUNIT}/{suite}/results") for suite in ours)
         print(report)
         guest.run(["rmmod", module.stem])
+    record_kunit(tally, report)
 
+
+def record_kunit(tally: Tally, report: str) -> None:
+    """Counts the tests in KUnit's report, which must be all that were written."""
     # A suite's line starts in the first column, and its tests' lines are indented.
     lines = re.findall(r"^ +(ok|not ok) \d+ (.*)", report, re.MULTILINE)
     tests = [(name, outcome == "ok" and "# SKIP" not in name) for outcome, name in lines]
@@ -56,13 +61,19 @@ def kunit(tally: Tally) -> None:
     tally.record(f"KUnit: ran {len(tests)} of {written} tests", len(tests) == written)
 
 
-def guests(tally: Tally, pytest_options: Sequence[str]) -> None:
+def guests(
+    tally: Tally, pytest_options: Sequence[str], kernel: kernels.Kernel = kernels.CHOSEN
+) -> None:
     """Runs the guest tests."""
+    env = os.environ | {"RXE_KERNEL": kernel.name}
+    if kernel is not kernels.CHOSEN:
+        env.pop("RXE_MODULE", None)
     report = FOLDER / "guests.xml"
     report.unlink(missing_ok=True)
     command = ["python3", "-m", "pytest", "-p", "no:cacheprovider", "-ra", "--durations=10"]
     command += [f"--junitxml={report}", *pytest_options]
-    status = subprocess.run(command, cwd=paths.PROJECT / "scripts/tests", check=False).returncode
+    folder = paths.PROJECT / "scripts/tests"
+    status = subprocess.run(command, cwd=folder, env=env, check=False).returncode
 
     cases = ElementTree.parse(report).iter("testcase") if report.exists() else ()
     tests = [

@@ -18,6 +18,7 @@ def show(prompt: str, command: str, output: str) -> None:
 def show_driver(guest: Guest, link: Link, driver: Driver) -> None:
     """Shows what is loaded."""
     for command in (
+        "uname -srv",
         f"modinfo {driver.module} | grep -E '^(name|version|description|depends):'",
         f"ibv_devinfo -d {link.server.device}",
     ):
@@ -40,7 +41,7 @@ def show_traffic(link: Link) -> None:
 def main() -> None:
     """Runs the demonstration."""
     parser = argparse.ArgumentParser(prog="make demo ARGS=", description=__doc__)
-    parser.add_argument("--driver", type=Driver, choices=list(Driver), default=Driver.OURS)
+    parser.add_argument("--driver", type=Driver, choices=Driver.available(), default=Driver.OURS)
     driver = parser.parse_args().driver
 
     if driver is Driver.OURS:

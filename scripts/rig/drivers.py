@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from . import paths
+from . import kernels, paths
 from .errors import RigError
 
 _SOFTWARE_DRIVERS = Path("drivers/infiniband/sw")
@@ -20,6 +20,11 @@ class Driver(enum.StrEnum):
     OURS = "ours"
     C = "c"
     SIW = "siw"
+
+    @staticmethod
+    def available() -> list["Driver"]:
+        """Those that the guests' kernel can run."""
+        return [driver for driver in Driver if driver is not Driver.SIW or kernels.CHOSEN.has_siw]
 
     @property
     def link_type(self) -> str:

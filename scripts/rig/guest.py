@@ -53,6 +53,7 @@ class Guest(Shell):
         folders: Sequence[Path] = (),
         kernel_options: str = "",
         cable: socket.socket | None = None,
+        system: qemu.System = qemu.PLAIN,
     ) -> None:
         #: The driver that was loaded last.
         self.driver: Driver | None = None
@@ -70,7 +71,7 @@ class Guest(Shell):
             writable = {paths.OUT, self.exchange, *folders}
             shares = [
                 Share(Path(__file__).with_name("boot"), Path("/mnt")),
-                Share(self._modules.top, Path("/lib/modules")),
+                *self._module_shares(),
                 # In order, so that a folder is mounted before those inside it.
                 *(
                     Share(folder, folder, folder in writable)
@@ -90,6 +91,7 @@ class Guest(Shell):
                         cable_fd=cable.fileno() if cable else None,
                         shares=shares,
                         kernel_options=kernel_options,
+                        system=system,
                     ),
                     stdin=subprocess.DEVNULL,
                     stdout=errors,
@@ -204,6 +206,9 @@ class Guest(Shell):
         ours = self.driver is Driver.OURS
         if version != self._modules.version(self.driver) or bool(version) != ours:
             raise RigError(f"{self.driver.file} has version {version!r}: not driver {self.driver}")
+
+    def _module_shares(self) -> list[Share]:
+        return [Share(self._modules.top, Path("/lib/modules"))]
 
     def _mount(self, shares: Sequence[Share]) -> None:
         lines = ["umount --lazy /mnt"] + [

@@ -17,8 +17,11 @@ class Kernel:
     patience: int = 1
     #: Whether it has kmemleak.
     finds_leaks: bool = False
+    has_siw: bool = True
 
 
+#: Debian's own, which takes no building.
+STOCK = Kernel("stock", has_siw=False)
 FAST = Kernel("fast")
 DEBUG = Kernel(
     "debug",
@@ -29,4 +32,5 @@ DEBUG = Kernel(
     finds_leaks=True,
 )
 
-CHOSEN = {kernel.name: kernel for kernel in (FAST, DEBUG)}[os.environ.get("RXE_KERNEL") or "fast"]
+_BY_NAME = {kernel.name: kernel for kernel in (STOCK, FAST, DEBUG)}
+CHOSEN = _BY_NAME[os.environ.get("RXE_KERNEL") or "fast"]

@@ -44,6 +44,27 @@ def mount_command(index: int) -> str:
     return f"{_MOUNT} share{index}"
 
 
+@dataclass(frozen=True)
+class System:
+    """What a guest boots."""
+
+    kernel: Path
+    initrd: Path | None
+    disk: Path
+    #: The end of the kernel's command line.
+    start: str
+    forgets: bool = True
+
+
+#: The Debian root, with ``boot/init`` as its first process.
+PLAIN = System(
+    paths.KERNEL / "arch/x86/boot/bzImage",
+    paths.KERNEL / "initrd" if kernels.CHOSEN is kernels.STOCK else None,
+    paths.DISK,
+    f'init=/bin/sh -- -c "{mount_command(0)} /mnt && exec /mnt/init"',
+)
+
+
 def _escape(path: Path) -> str:
     return str(path).replace(",", ",,")
 
@@ -57,6 +78,7 @@ def command_line(
     cable_fd: int | None,
     shares: Sequence[Share],
     kernel_options: str,
+    system: System,
 ) -> list[str]:
     """The command that boots a guest. The first share must hold ``init``."""
     options = "console=ttyS0 loglevel=5 root=/dev/vda rw oops=panic panic=-1 log_buf_len=4M"
@@ -67,14 +89,15 @@ def command_line(
         options += " tsc=reliable"
     else:
         machine = ["-accel", "kvm", "-cpu", "host"]
-    init = f'init=/bin/sh -- -c "{mount_command(0)} /mnt && exec /mnt/init"'
+    snapshot = "on" if system.forgets else "off"
 
     command = [
         *("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"),
         *("-display", "none", "-nic", "none", *machine, "-smp", str(cpus), "-m", str(memory)),
-        *("-kernel", str(paths.KERNEL / "arch/x86/boot/bzImage")),
-        *("-append", f"{options} {kernels.CHOSEN.boot_options} {kernel_options} {init}"),
-        *("-drive", f"file={_escape(paths.DISK)},format=raw,if=virtio,snapshot=on"),
+        *("-kernel", str(system.kernel)),
+        *(("-initrd", str(system.initrd)) if system.initrd else ()),
+        *("-append", f"{options} {kernels.CHOSEN.boot_options} {kernel_options} {system.start}"),
+        *("-drive", f"file={_escape(system.disk)},format=raw,if=virtio,snapshot={snapshot}"),
         *("-serial", f"file:{console}"),
         *("-chardev", f"socket,id=agent,fd={agent_fd}"),
         *("-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent"),

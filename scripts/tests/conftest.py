@@ -27,6 +27,9 @@ from .support.driver import loopback_packets
 from .support.network import own_veth
 from .support.shared import Bed, SharedBed, spoiled
 
+# These have stages of their own, which name them.
+collect_ignore = ["machine", "stock"]
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
