@@ -3,20 +3,22 @@
 //! Two queue pairs at work, while a third party forges packets at one of them.
 //!
 //! The simulator's [`Node`](sim::Node) sees to it that each request begins and completes once and
-//! in order, and that no access leaves its buffer. The rest is checked here.
+//! in order, and that no access leaves its buffer. [`verdict`] checks the rest.
 
 #![no_main]
 
 #[path = "../sim/tests/transport/forge.rs"]
 mod forge;
+#[path = "roce/verdict.rs"]
+mod verdict;
 
 use forge::{any_body, seal};
 use fuzz::Input;
-use roce::wire::{decode, Atomic, Body, Flush, Header, Response, Service, Trailer, BTH_LEN};
+use roce::wire::{decode, Atomic, Body, Flush, Header, Service, Trailer, BTH_LEN};
 use roce::{Discard, Mtu, Operation, Psn, Receives, Rights, Rkey, State, Status};
 use sim::{
-    encode, iova, Check, Conditions, Crc, Endpoint, Random, Receive, Region, Setup, Sim, Work, MS,
-    NETWORK, RKEY, US,
+    encode, iova, Check, Conditions, Crc, Endpoint, List, Random, Receive, Region, Setup, Sim,
+    Work, MS, NETWORK, RKEY, US,
 };
 use std::ops::Range;
 
@@ -25,6 +27,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| Run::play(&mut Input(bytes)).unwrap()
 /// What [`RKEY`] grants. The bytes before it can be read with [`READ_ONLY`].
 const GRANTED: Range<usize> = 1024..2048;
 const READ_ONLY: Rkey = Rkey(1);
+const FORGED: u8 = 0xee;
 const LENGTHS: [u32; 10] = [8, 0, 1, 255, 256, 257, 512, 600, 1024, 5000];
 
 struct Run {
@@ -34,9 +37,9 @@ struct Run {
     image: Vec<u8>,
     /// The parts of it that may change.
     writable: Vec<Range<usize>>,
-    /// How many sends and receives `a` has been given.
-    sends: usize,
-    receives: usize,
+    /// What `a` has been given: its sends, and the sizes of its receives.
+    sends: Vec<Work>,
+    receives: Vec<u32>,
 }
 
 impl Run {
@@ -94,8 +97,8 @@ impl Run {
             writable: Vec::from_iter(stores.then_some(GRANTED)),
             sim,
             setup,
-            sends: 0,
-            receives: 0,
+            sends: Vec::new(),
+            receives: Vec::new(),
         }
     }
 
@@ -138,25 +141,22 @@ impl Run {
             ack_request: behind & 2 == 0,
             body,
         };
-        let length = input.pick(&[0, 0, 8, 256, 256, 255, 257, 512]);
-        self.mutate(input, &header, length);
+        let payload = vec![FORGED; input.pick(&[0, 0, 8, 256, 256, 255, 257, 512])];
+        let packet = encode(&header, &payload);
+        assert_eq!(decode::<Crc>(&NETWORK, &packet), Ok((header, &payload[..])));
+        self.mutate(input, packet);
     }
 
     /// A packet that the honest peer has sent, or that `a` has.
     fn echo(&mut self, input: &mut Input<'_>) {
         let mut recent = self.either(input).link.trace.iter().rev();
         if let Some(&record) = recent.nth(input.below(16)) {
-            self.mutate(input, &record.header, record.length);
+            let payload = vec![FORGED; record.length as usize];
+            self.mutate(input, encode(&record.header, &payload));
         }
     }
 
-    fn mutate(&mut self, input: &mut Input<'_>, header: &Header, length: u32) {
-        let payload = vec![0xee; length as usize];
-        let mut packet = encode(header, &payload);
-        assert_eq!(
-            decode::<Crc>(&NETWORK, &packet),
-            Ok((*header, &payload[..]))
-        );
+    fn mutate(&mut self, input: &mut Input<'_>, mut packet: List<u8>) {
         let covered = packet.len() - 4;
         input.mutate(&mut packet[..covered.min(40)]);
         self.deliver(&packet[..covered]);
@@ -199,10 +199,8 @@ impl Run {
         if self.sim.a.node.sends.is_full() {
             return Ok(());
         }
-        let operation = work.request.operation;
-        let stores = matches!(operation, Operation::Read { .. } | Operation::Atomic { .. });
-        work.at = self.allocate(work.request.length, stores);
-        self.sends += 1;
+        work.at = self.allocate(work.request.length, fills_buffer(&work));
+        self.sends.push(work);
         self.sim.a.post(work)
     }
 
@@ -214,7 +212,7 @@ impl Run {
         }
         let at = self.allocate(length, capacity.is_some());
         let capacity = capacity.ok_or(Status::LocalProtection);
-        self.receives += 1;
+        self.receives.push(length);
         self.sim.a.post_receive(Receive { at, capacity })
     }
 
@@ -258,52 +256,13 @@ impl Run {
             _ => {}
         }
     }
+}
 
-    fn finish(mut self) -> Check {
-        if self.sim.a.state() == State::Sqd {
-            self.sim.a.set_state(State::Rts);
-        }
-        self.sim.settle()?;
-        self.sim.a.set_state(State::Error);
-        self.sim.settle()?;
-        self.check_completions();
-        self.check_packets();
-
-        let memory = &self.sim.a.node.ram.bytes;
-        for range in self.writable {
-            self.image[range.clone()].copy_from_slice(&memory[range]);
-        }
-        assert!(**memory == self.image, "a byte changed without a grant");
-        Ok(())
-    }
-
-    fn check_completions(&self) {
-        let node = &self.sim.a.node;
-        assert_eq!(node.sent.len(), self.sends);
-        if self.setup.receives != Receives::Shared {
-            assert_eq!(node.received.len(), self.receives);
-        }
-        if self.setup.service == Service::Rc {
-            let mut late = node.sent.iter().skip_while(|sent| sent.is_ok()).skip(1);
-            assert!(late.all(|&sent| sent == Err(Status::Flushed)));
-        }
-    }
-
-    /// Whatever `a` was told, it has spoken only as its attributes allow.
-    fn check_packets(&self) {
-        let a = &self.sim.a;
-        let rights = a.transport.attributes.rights;
-        for record in a.link.trace.iter() {
-            assert_eq!(record.header.service, self.setup.service);
-            assert!(record.length <= self.setup.mtu.bytes());
-            let needed = match record.header.body {
-                Body::Response(Response::Read { .. }) if record.length > 0 => Rights::READ,
-                Body::Response(Response::Atomic { .. }) => Rights::ATOMIC,
-                _ => Rights::NONE,
-            };
-            assert!(rights.contains(needed), "disclosed without a grant");
-        }
-    }
+fn fills_buffer(work: &Work) -> bool {
+    matches!(
+        work.request.operation,
+        Operation::Read { .. } | Operation::Atomic { .. }
+    )
 }
 
 /// A request for the queue pair `qpn`, whose buffer is at offset 0.
