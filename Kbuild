@@ -33,6 +33,11 @@ ib_cm_one_agent-y := $(cm-objects) kunit/one_agent.o
 LDFLAGS_ib_cm_one_agent.o := --wrap=ib_register_mad_agent --wrap=ib_create_send_mad
 endif
 
+ifeq ($(RUST_CM_TESTS)$(CONFIG_DEBUG_KMEMLEAK),yy)
+obj-m += planted_faults.o
+planted_faults-y := kunit/planted_faults.o
+endif
+
 # Kbuild's rustc command breaks on an object that belongs to two modules.
 $(addprefix $(obj)/,$(library-objects)): private modname-multi := rdma_rxe
 $(addprefix $(obj)/,$(filter-out $(library-objects),$(cm-objects))): private modname-multi := ib_cm
@@ -72,15 +77,17 @@ RUSTFLAGS_rust/rxe/rxe.o += -Cllvm-args=-inlinehint-threshold=4000
 # Kbuild does not track `env!`, through which the version reaches Rust.
 $(obj)/rust/rxe/rxe.o: $(src)/Kbuild
 
-# Whether a panic path is left depends on the compiler and the configuration, so
-# this only warns. The project's own checks run the same script and fail.
+# Panic paths and the size of frames depend on the compiler and the configuration,
+# so this only warns. The project's own checks run the same scripts and fail.
 quiet_cmd_check_symbols = CHECK   $<
       cmd_check_symbols = NM=$(NM) $(CONFIG_SHELL) $(src)/scripts/check-symbols $< || \
-	echo "warning: $(basename $(<F)).ko may be able to panic as built for this kernel" >&2; touch $@
+	echo "warning: $(basename $(<F)).ko may be able to panic as built for this kernel" >&2; \
+	OBJDUMP=$(OBJDUMP) $(CONFIG_SHELL) $(src)/scripts/check-stack $< >/dev/null || \
+	echo "warning: $(basename $(<F)).ko may use too much stack as built for this kernel" >&2; touch $@
 
 always-m += rdma_rxe.checked
 $(obj)/rdma_rxe.checked $(obj)/ib_cm.checked: $(obj)/%.checked: $(obj)/%.o \
-		$(src)/scripts/check-symbols $(src)/scripts/allowed-symbols.txt FORCE
+		$(wildcard $(src)/scripts/check-*) $(src)/scripts/allowed-symbols.txt FORCE
 	$(call if_changed,check_symbols)
 
 # The tests need every module. Anybody else gets those that MODULES names.

@@ -127,6 +127,8 @@ fn resolve_sender(cm: ArcBorrow<'_, Cm>, mad: &Received) -> Option<Address> {
     Some(sender)
 }
 
+// These four are not inlined, so that their frames do not add up in `handle`.
+#[inline(never)]
 fn answer(sender: &Address, packet: &Packet) -> Option<Verdict<Kernel>> {
     let mad = packet.encode(&[]);
     sender.send(GSI_QPN, &mad, Need::Optional).ok()?;
@@ -137,6 +139,7 @@ fn answer(sender: &Address, packet: &Packet) -> Option<Verdict<Kernel>> {
     })
 }
 
+#[inline(never)]
 fn admit(
     cm: ArcBorrow<'_, Cm>,
     mad: Received,
@@ -164,6 +167,7 @@ fn admit(
 }
 
 /// Returns the routes back along the paths of a REQ, or the reason to reject it.
+#[inline(never)]
 fn routes_of(req: &Req, mad: &Received, sender: &Address) -> Result<Routes<Address>, u16> {
     let origin = mad.origin(sender);
     let primary = sender.along(&PathRecord::primary_of(req, &origin));
@@ -178,6 +182,7 @@ fn routes_of(req: &Req, mad: &Received, sender: &Address) -> Result<Routes<Addre
 }
 
 /// RoCE has no alternate paths.
+#[inline(never)]
 fn load_path(
     cm: ArcBorrow<'_, Cm>,
     mad: Received,

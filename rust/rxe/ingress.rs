@@ -83,16 +83,16 @@ fn deliver(device: &Device, qpn: Option<Qpn>, run: Datagrams, caller: Caller, bh
 fn deliver_to_group(device: &Device, run: Datagrams, caller: Caller, bh: &Bh) {
     let len = run.len();
     let drop_as = |counter| device.counters.add(counter, len, bh);
-        let members = device.groups.members(run.destination().into(), bh);
-        let mut qps = members.filter_map(|member| device.qps.get(member.get(), bh));
-        let Some(first) = qps.next() else {
-            return drop_as(Counter::NoQp);
-        };
-        for qp in qps {
-            match run.try_clone() {
-                Some(copy) => Qp::offer(qp, copy, caller, bh),
-                None => drop_as(Counter::Overrun),
-            }
+    let members = device.groups.members(run.destination().into(), bh);
+    let mut qps = members.filter_map(|member| device.qps.get(member.get(), bh));
+    let Some(first) = qps.next() else {
+        return drop_as(Counter::NoQp);
+    };
+    for qp in qps {
+        match run.try_clone() {
+            Some(copy) => Qp::offer(qp, copy, caller, bh),
+            None => drop_as(Counter::Overrun),
         }
-        Qp::offer(first, run, caller, bh);
+    }
+    Qp::offer(first, run, caller, bh);
 }

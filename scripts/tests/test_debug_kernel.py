@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Each kind of report of the debug kernel's fails a test."""
+
+import contextlib
+import subprocess
+
+import pytest
+
+from rig import Guest, KernelError, paths
+
+pytestmark = pytest.mark.debug_only
+
+REPORTS = {
+    "use_after_free": "KASAN: slab-use-after-free",
+    "lock_inversion": "circular locking dependency",
+    "sleep_in_atomic": "sleeping function called from invalid context",
+    "live_timer_set_up": "ODEBUG: init active",
+}
+COMMIT = "echo {} >/sys/module/planted_faults/parameters/fault"
+
+
+@pytest.mark.usefixtures("driver")
+def test_planted_faults() -> None:
+    with (
+        pytest.raises(KernelError, match=r"(?s)leaked memory.*\[planted_faults\]"),
+        Guest(None) as guest,
+    ):
+        guest.run(["insmod", paths.MODULES / "planted_faults.ko"])
+        guest.run(COMMIT.format("leak"))
+        for fault, report in REPORTS.items():
+            with pytest.raises(KernelError, match=report):
+                guest.run(COMMIT.format(fault))
+            # The rest of a report that came slowly would pass for the next.
+            with contextlib.suppress(KernelError):
+                guest.run("cat /sys/module/planted_faults/parameters/fault", check=False)
+
+
+@pytest.mark.usefixtures("driver")
+@pytest.mark.parametrize("crate", ["rxe", "rdma", "net", "ib_cm", "mad"])
+def test_rust_is_instrumented(crate: str) -> None:
+    assert b"__asan_report_load" in subprocess.check_output(
+        ["nm", paths.MODULES / f"rust/{crate}/{crate}.o"]
+    )
