@@ -36,6 +36,11 @@ _COSTS = {
     "idle-qp": _cost("idle_qps", memory="KiB of kernel memory", time="us to create"),
     "region-1g": _cost("large_regions", memory="KiB of kernel memory", time="ms to register"),
     "region-4k": _cost("small_regions", time="us to register"),
+    # Each must cost as much as in the rows above, which make 1,000 and 2,000.
+    "idle-qp-10000": _cost(
+        "idle_qps qps=10000", memory="KiB of kernel memory", time="us to create"
+    ),
+    "region-4k-100000": _cost("small_regions regions=100000", time="us to register"),
     # Waiting for events, because polling would be counted.
     **{f"cpu-{v}": _cost(f"stream op={v} events=1", cpu="CPU seconds a GiB") for v in VERBS},
 }

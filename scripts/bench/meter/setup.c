@@ -5,13 +5,12 @@
 
 #include "meter.h"
 
-#define ON_DEMAND (FULL_ACCESS | IBV_ACCESS_ON_DEMAND)
 #define ODP_SIZE (16 * MIB)
 
 /* Connected RC QPs with 32 entries a queue, half at each end. */
 SCENARIO(idle_qps)
 {
-	const int pairs = 500;
+	const int pairs = number("qps", 1000) / 2;
 	double creating = 0, before;
 
 	connect_pair(a, b);
@@ -46,7 +45,7 @@ SCENARIO(large_regions)
 
 SCENARIO(small_regions)
 {
-	const int count = 2000;
+	const int count = number("regions", 2000);
 	void *memory = map_blank(PAGE);
 	double start = now();
 
@@ -74,10 +73,6 @@ SCENARIO(first_touch)
 	}
 	report_transfer(ODP_SIZE, now() - start);
 }
-
-/* The rxe provider has no ibv_advise_mr(). This is what other providers call for it. */
-int ibv_cmd_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
-		      struct ibv_sge *sges, uint32_t count);
 
 SCENARIO(prefetch)
 {
