@@ -19,6 +19,7 @@ make deb         build Debian packages for DKMS in build/, one for each module
 make demo        boot a guest, load the module, and run rping and perftest on it
 make test        run the linters and the tests, except these three:
 make test-install, make test-newest-rustc, make test-arm64
+make soak        run the stress tests at full size for an hour, on the debug kernel
 make lint        run the linters alone
 make fuzz        fuzz each protocol for an hour
 make bench       measure this driver, the C driver and siw side by side
@@ -28,10 +29,10 @@ make clean       remove what was built, except the cached root and kernel
 
 The first three take KDIR=DIR for another kernel. make and make install take
 MODULES="rdma_rxe $(optional-modules)", or some of those.
-demo, test, fuzz, bench and blktests take options in ARGS, such as ARGS=--help.
+demo, test, soak, fuzz, bench and blktests take options in ARGS, such as ARGS=--help.
 endef
 
-.PHONY: modules install uninstall deb demo test lint fuzz bench blktests clean help
+.PHONY: modules install uninstall deb demo test soak lint fuzz bench blktests clean help
 .PHONY: test-install test-newest-rustc test-arm64
 
 modules:
@@ -53,7 +54,9 @@ demo:
 	@RXE_KERNEL=$${RXE_KERNEL:-$(if $(RXE_MODULE)$(findstring siw,$(ARGS)),fast,stock)} \
 		scripts/in-root --base python3 -m commands.demo $(ARGS)
 
+# The stages that ARGS names, or else all, decide whether the debug kernel is needed.
 test:
+	@$(if $(filter debug,$(if $(filter-out -%,$(firstword $(ARGS))),$(ARGS),debug)),scripts/setup/run debug)
 	@scripts/in-root --with stock python3 -m checks $(ARGS)
 
 test-install:
@@ -64,6 +67,9 @@ test-newest-rustc:
 
 test-arm64:
 	@RXE_KERNEL=stock scripts/in-root --base --with arm64 python3 -m checks arm64
+
+soak:
+	@RXE_KERNEL=$${RXE_KERNEL:-debug} scripts/in-root python3 -m commands.soak $(ARGS)
 
 lint:
 	@scripts/in-root python3 -m checks lint-scripts lint-rust

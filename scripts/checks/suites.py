@@ -19,6 +19,8 @@ def gates(tally: Tally) -> None:
     build.modules()
     tally.check("the module imports no panic", "scripts/check-symbols", paths.MODULE)
     tally.check("ib_cm.ko imports no panic", "scripts/check-symbols", Cm.OURS.file)
+    modules = [file.with_suffix(".ko") for file in sorted(paths.MODULES.glob("*.checked"))]
+    tally.check("no module takes too much stack", "scripts/check-stack", *modules)
     status, output = run_and_keep("scripts/test-build-checks", paths.KERNEL)
     claims = re.findall(r"^ok: (.*)", output, re.MULTILINE)
     tally.record_run("test-build-checks", [(claim, True) for claim in claims], status)
@@ -84,3 +86,13 @@ def guests(
         for case in cases
     ]
     tally.record_run("pytest", tests, status)
+
+
+def debug(tally: Tally, pytest_options: Sequence[str]) -> None:
+    """Runs KUnit and the marked guest tests on the debug kernel, which takes another process."""
+    command = ["env", "RXE_KERNEL=debug", "python3", "-m", "checks", "kunit", "guests", "--"]
+    status, output = run_and_keep(*command, "-m", "debug or debug_only", *pytest_options)
+    failed = re.findall(r"^FAILED: (.*)", output, re.MULTILINE)
+    counts = re.findall(r"^(\d+) passed, \d+ failed$", output, re.MULTILINE)
+    tests = [("", True)] * sum(map(int, counts[-1:])) + [(name, False) for name in failed]
+    tally.record_run("debug kernel", tests, status)

@@ -6,6 +6,9 @@ its guests prove which driver they have loaded; a kernel warning fails it.
 """
 
 import contextlib
+import itertools
+import random
+import time
 from collections.abc import Generator, Iterator
 
 import pytest
@@ -25,7 +28,8 @@ from rig import (
 
 from .support.driver import loopback_packets
 from .support.network import own_veth
-from .support.shared import Bed, SharedBed, spoiled
+from .support.scale import SEED, SOAK_UNTIL
+from .support.shared import Bed, SharedBed, spoiled, stack_marks
 
 # These have stages of their own, which name them.
 collect_ignore = ["machine", "stock"]
@@ -53,6 +57,26 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     if kernels.CHOSEN is not kernels.DEBUG:
         items[:] = [item for item in items if not item.get_closest_marker("debug_only")]
+    if SOAK_UNTIL:
+        # By file, because a file's tests share guests.
+        items.sort(key=lambda item: random.Random(f"{SEED} {item.path.name}").random())
+
+
+def pytest_runtestloop(session: pytest.Session) -> bool | None:
+    """Ends the soak on time. A test that has no successor dismantles its guests."""
+    if not SOAK_UNTIL or session.testsfailed:
+        return None
+    for item, following in itertools.pairwise([*session.items, None]):
+        is_last = time.time() > SOAK_UNTIL
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=None if is_last else following)
+        if is_last or session.shouldfail:
+            break
+    return True
+
+
+def pytest_terminal_summary(terminalreporter) -> None:
+    if stack_marks:
+        terminalreporter.line("deepest kernel stack: {} bytes, in {}".format(*max(stack_marks)))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,11 +2,16 @@
 """Many connections, one after another and at once."""
 
 import re
+import time
+
+import pytest
 
 from rig import Guest, Link
 
+from .support import cm
 from .support.driver import setting
-from .support.programs import scenario, start_scenario
+from .support.programs import resources_return, scenario, traffic
+from .support.scale import scaled
 
 CYCLES = 20_000
 
@@ -31,15 +36,25 @@ def test_connections_leave_nothing_behind(veth: Link, guest: Guest) -> None:
     assert kernel_memory(guest) - memory < CYCLES * 100
 
 
+@pytest.mark.debug
+@pytest.mark.parametrize("link", ["veth", "single"], indirect=True)
+def test_managed_connections_leave_nothing_behind(link: Link, guest: Guest) -> None:
+    with resources_return(guest):
+        cm.start(link, "churn", scaled(1000, debug=30, soak=1000)).wait(300)
+
+
+@pytest.mark.soak
 def test_many_busy_qps_on_one_cpu(link: Link, guest: Guest) -> None:
     with (
         setting(guest, "/sys/devices/system/cpu/cpu1/online", 0),
-        start_scenario(link, "writes", qps=64, count=16, mtu=4096) as load,
+        traffic(link, "survives", flows=32),
     ):
-        while load.status is None:
+        # The soak outlasts the watchdogs of soft lock-ups and RCU stalls.
+        end = time.monotonic() + scaled(2, debug=2, soak=130)
+        while time.monotonic() < end:
             guest.run("sleep 0.1", timeout=15)
-        load.wait()
 
 
+@pytest.mark.debug
 def test_region_changes_under_traffic(link: Link) -> None:
     scenario(link, "busy_region")

@@ -1,49 +1,31 @@
 # SPDX-License-Identifier: GPL-2.0
 """NVMe over Fabrics, with the kernel's own host and target."""
 
-import json
 import time
 from collections.abc import Callable
 
 import pytest
 
 from rig import Driver, Guest, Host, Link, nvme, topology
+from rig.process import stretched
 
 from .support.network import lossy, netem, netem_statistics
-from .support.storage import MIB, carrying
-
-FIO = "fio --name test --ioengine libaio --direct 1 --iodepth 32 --output-format json"
-
-#: The share of the disk that each of fio's two jobs writes.
-SHARE = 8 * MIB
+from .support.storage import FIO, write_and_verify
 
 
-def write_and_verify(link: Link, disk: str) -> dict[str, int]:
-    """Writes blocks of many sizes and reads them back. Gives the rise in the server's counters."""
-    # Small writes travel inside the command, and the target fetches the others.
-    command = (
-        f"{FIO} --filename {disk} --rw randwrite --bssplit 512/20:4k/30:12k/20:68k/20:1m/10"
-        f" --numjobs 2 --size {SHARE} --offset_increment {SHARE} --group_reporting"
-        " --verify crc32c --verify_fatal 1 --verify_state_save 0"
-    )
-    with carrying(link, 2 * SHARE) as risen:
-        report = link.client.run(command).stdout
-    # fio may print notes first.
-    (job,) = json.loads(report[report.index("{") :])["jobs"]
-    assert job["read"]["io_bytes"] == job["write"]["io_bytes"] >= 2 * SHARE
-    return risen
-
-
+@pytest.mark.debug
 def test_from_memory_to_memory(single: Link) -> None:
     with nvme.target(single.server), nvme.disk(single) as disk:
         assert write_and_verify(single, disk)["sent_batches"] == 0
 
 
+@pytest.mark.debug
 def test_in_packets(looped: Link) -> None:
     with nvme.target(looped.server), nvme.disk(looped) as disk:
         assert write_and_verify(looped, disk)["rcvd_batches"] > 0
 
 
+@pytest.mark.soak
 def test_with_loss(looped: Link) -> None:
     with nvme.target(looped.server), nvme.disk(looped) as disk, lossy(looped):
         write_and_verify(looped, disk)
@@ -54,6 +36,7 @@ def test_against_c(against_c: Link) -> None:
         write_and_verify(against_c, disk)
 
 
+@pytest.mark.soak
 def test_discovery_back_to_back(single: Link) -> None:
     """The connection manager refuses a QP number that it still remembers as stale."""
     times = 100
@@ -86,10 +69,11 @@ def start_io(link: Link, disk: str) -> None:
 def check_removal(host: Host, remove: Callable[[Host], None]) -> None:
     start = time.monotonic()
     remove(host)
-    assert time.monotonic() - start < 15
+    assert time.monotonic() - start < stretched(15)
     assert not host.run("rdma link").stdout
 
 
+@pytest.mark.soak
 @REMOVALS
 def test_removal_during_io(bare_guest: Guest, remove: Callable[[Host], None]) -> None:
     with topology.single(bare_guest) as link, nvme.target(link.server), nvme.disk(link) as disk:

@@ -11,13 +11,13 @@ objects := $(patsubst %.c,$(O)/%.o,$(wildcard *.c))
 .PHONY: all
 all: $(O)/scenario $(O)/cm-scenario
 
-$(O)/cm-scenario: $(wildcard cm/*.[ch]) Makefile | $(O)
+$(O)/cm-scenario: $(wildcard cm/*.[ch]) fail_nth.h Makefile | $(O)
 	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -lrdmacm -libverbs
 
 $(O)/scenario: $(objects)
 	$(CC) $(CFLAGS) -o $@ $^ -libverbs
 
-$(O)/%.o: %.c scenario.h Makefile | $(O)
+$(O)/%.o: %.c $(wildcard *.h) Makefile | $(O)
 	$(CC) $(CFLAGS) -c -o $@ $<
 
 $(O):

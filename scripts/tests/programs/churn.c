@@ -3,15 +3,6 @@
 
 #include "scenario.h"
 
-static void disconnect(struct end *end)
-{
-	CHECK_EQ(ibv_destroy_qp(end->qp), 0);
-	CHECK_EQ(ibv_destroy_cq(end->send_cq), 0);
-	CHECK_EQ(ibv_destroy_cq(end->recv_cq), 0);
-	CHECK_EQ(ibv_dereg_mr(end->mr), 0);
-	end->send_cq = end->recv_cq = NULL;
-}
-
 SCENARIO(churn)
 {
 	void *source = map_blank(PAGE), *target = map_blank(PAGE);

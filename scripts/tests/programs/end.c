@@ -137,7 +137,12 @@ struct ibv_cq *create_cq(struct end *end, int entries)
 	return cq;
 }
 
-static struct ibv_ah_attr path_to(struct end *end, union ibv_gid destination)
+struct ibv_srq *new_srq(struct end *end, uint32_t entries, uint32_t sges)
+{
+	return ibv_create_srq(end->pd, &(struct ibv_srq_init_attr){ .attr = { entries, sges } });
+}
+
+struct ibv_ah_attr path_to(struct end *end, union ibv_gid destination)
 {
 	return (struct ibv_ah_attr){
 		.grh = { .dgid = destination, .sgid_index = end->gid_index, .hop_limit = 64 },
@@ -155,7 +160,7 @@ struct ibv_ah *create_ah(struct end *end, union ibv_gid destination)
 	return ah;
 }
 
-void initialise(struct end *end)
+int try_initialise(struct end *end)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
@@ -166,7 +171,7 @@ void initialise(struct end *end)
 	int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 
 	mask |= config.type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
-	CHECK_EQ(ibv_modify_qp(end->qp, &attr, mask), 0);
+	return ibv_modify_qp(end->qp, &attr, mask);
 }
 
 void create_qp(struct end *end)
@@ -193,7 +198,7 @@ void create_qp(struct end *end)
 	initialise(end);
 }
 
-void ready_to_receive(struct end *end)
+int try_ready_to_receive(struct end *end)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTR,
@@ -212,10 +217,10 @@ void ready_to_receive(struct end *end)
 		mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 	if (config.type == IBV_QPT_RC)
 		mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-	CHECK_EQ(ibv_modify_qp(end->qp, &attr, mask), 0);
+	return ibv_modify_qp(end->qp, &attr, mask);
 }
 
-void ready_to_send(struct end *end)
+int try_ready_to_send(struct end *end)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTS,
@@ -229,7 +234,7 @@ void ready_to_send(struct end *end)
 
 	if (config.type == IBV_QPT_RC)
 		mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-	CHECK_EQ(ibv_modify_qp(end->qp, &attr, mask), 0);
+	return ibv_modify_qp(end->qp, &attr, mask);
 }
 
 void join(struct end *a, struct end *b)
@@ -245,6 +250,15 @@ void connect_pair(struct end *a, struct end *b)
 	create_qp(a);
 	create_qp(b);
 	join(a, b);
+}
+
+void disconnect(struct end *end)
+{
+	CHECK(!end->qp || !ibv_destroy_qp(end->qp));
+	CHECK_EQ(ibv_destroy_cq(end->send_cq), 0);
+	CHECK_EQ(ibv_destroy_cq(end->recv_cq), 0);
+	CHECK_EQ(ibv_dereg_mr(end->mr), 0);
+	end->send_cq = end->recv_cq = NULL;
 }
 
 void set_state(struct end *end, enum ibv_qp_state state)

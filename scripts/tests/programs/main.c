@@ -86,11 +86,37 @@ double now(void)
 	return time.tv_sec + time.tv_nsec / 1e9;
 }
 
+long figure(const char *path, const char *key)
+{
+	FILE *file = fopen(path, "r");
+	char line[256], name[64];
+	long value;
+
+	CHECK(file);
+	do
+		CHECK(fgets(line, sizeof(line), file));
+	while (sscanf(line, "%63s %ld", name, &value) != 2 || strcmp(name, key));
+	fclose(file);
+	return value;
+}
+
+static void join_cgroup(const char *folder)
+{
+	char path[256];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "%s/cgroup.procs", folder);
+	CHECK((file = fopen(path, "w")) && fputs("0", file) >= 0 && !fclose(file));
+}
+
 static void run(struct scenario *scenario)
 {
 	struct end a = {}, b = { .peer = &a };
 
 	a.peer = &b;
+	srandom(number("seed", 1));
+	if (find_option("cgroup"))
+		join_cgroup(option("cgroup"));
 	config.mtu = number("mtu", config.mtu);
 	config.psn = number("psn", config.psn);
 	config.timeout = number("timeout", config.timeout);

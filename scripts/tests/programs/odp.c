@@ -6,7 +6,6 @@
 
 #include "scenario.h"
 
-#define ON_DEMAND (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_ON_DEMAND)
 #define HUGE_PAGE (2 * MIB)
 #define SIZE (16 * PAGE)
 

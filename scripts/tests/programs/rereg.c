@@ -5,8 +5,7 @@
 
 #include "scenario.h"
 
-/* Returns 0 or an error number. A change of range names the range that is in `mr`. */
-static int try_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, unsigned int access)
+int try_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, unsigned int access)
 {
 	struct ib_uverbs_rereg_mr_resp response;
 	struct ib_uverbs_rereg_mr command = {

@@ -32,6 +32,7 @@
 #define REMOTE_ACCESS \
 	(IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 #define FULL_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_ACCESS)
+#define ON_DEMAND (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_ON_DEMAND)
 
 /* One end of a conversation. A scenario is given everything above `send_cq`. */
 struct end {
@@ -106,6 +107,8 @@ unsigned long number(const char *key, unsigned long fallback);
 /* Runs the shell command that the option `key` holds. */
 void hook(const char *key);
 double now(void);
+/* The number after `key`, which starts a line of the file. */
+long figure(const char *path, const char *key);
 
 /* end.c: devices, memory and connections */
 
@@ -123,16 +126,25 @@ void check_filled(const void *start, size_t size, unsigned int seed);
 void check_blank(const void *start, size_t size);
 
 struct ibv_cq *create_cq(struct end *end, int entries);
+/* Returns NULL if that fails. */
+struct ibv_srq *new_srq(struct end *end, uint32_t entries, uint32_t sges);
+struct ibv_ah_attr path_to(struct end *end, union ibv_gid destination);
 struct ibv_ah *create_ah(struct end *end, union ibv_gid destination);
 /* Leaves the new QP in INIT. */
 void create_qp(struct end *end);
-void initialise(struct end *end);
-void ready_to_receive(struct end *end);
-void ready_to_send(struct end *end);
+/* These three return 0 or an error number. */
+int try_initialise(struct end *end);
+int try_ready_to_receive(struct end *end);
+int try_ready_to_send(struct end *end);
+#define initialise(end) CHECK_EQ(try_initialise(end), 0)
+#define ready_to_receive(end) CHECK_EQ(try_ready_to_receive(end), 0)
+#define ready_to_send(end) CHECK_EQ(try_ready_to_send(end), 0)
 /* Takes both QPs from INIT to RTS. */
 void join(struct end *a, struct end *b);
 /* Creates and joins two QPs. Call it again for a fresh pair. */
 void connect_pair(struct end *a, struct end *b);
+/* Destroys the QP, if there is one, the CQs and the region. */
+void disconnect(struct end *end);
 void set_state(struct end *end, enum ibv_qp_state state);
 enum ibv_qp_state qp_state(struct end *end);
 
@@ -155,6 +167,8 @@ struct request {
 	uint64_t operand, compare;
 };
 
+/* Returns 0 or an error number. */
+int try_request(struct end *end, struct request request);
 void post_request(struct end *end, struct request request);
 #define post(end, operation, ...) \
 	post_request(end, (struct request){ .opcode = IBV_WR_##operation, __VA_ARGS__ })
@@ -173,5 +187,15 @@ void expect_event(struct end *end, enum ibv_event_type type, void *object);
 void expect_no_event(struct end *end);
 /* Whether `fd` becomes readable, within PATIENCE if `expected`, else within a moment. */
 bool becomes_readable(int fd, bool expected);
+
+/* rereg.c: returns 0 or an error number. A change of range names the range that is in `mr`. */
+int try_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, unsigned int access);
+
+/* windows.c: binds a window of either type, and leaves its new key in it. */
+void bind_window(struct end *end, struct ibv_mw *window, struct ibv_mw_bind_info info);
+
+/* The rxe provider has no ibv_advise_mr(). This is what other providers call for it. */
+int ibv_cmd_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		      struct ibv_sge *sges, uint32_t count);
 
 #endif

@@ -7,9 +7,7 @@
 
 static void connect_with_srq(struct end *a, struct end *b)
 {
-	struct ibv_srq_init_attr init = { .attr = { .max_wr = 15, .max_sge = 1 } };
-
-	CHECK(b->srq = ibv_create_srq(b->pd, &init));
+	CHECK(b->srq = new_srq(b, 15, 1));
 	connect_pair(a, b);
 }
 

@@ -6,32 +6,34 @@
 #define START (PAGE + 8)
 #define LENGTH (2 * PAGE)
 
+void bind_window(struct end *end, struct ibv_mw *window, struct ibv_mw_bind_info info)
+{
+	struct ibv_mw_bind bind = { .send_flags = IBV_SEND_SIGNALED, .bind_info = info };
+	struct ibv_send_wr *refused, wr = {
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = IBV_SEND_SIGNALED,
+		.bind_mw = { window, ibv_inc_rkey(window->rkey), info },
+	};
+
+	if (window->type == IBV_MW_TYPE_1) {
+		CHECK_EQ(ibv_bind_mw(end->qp, window, &bind), 0);
+	} else {
+		CHECK_EQ(ibv_post_send(end->qp, &wr, &refused), 0);
+		window->rkey = wr.bind_mw.rkey;
+	}
+	expect(end->send_cq, 0, IBV_WC_SUCCESS);
+}
+
 /* Connects afresh, and binds a new window of the type in the option `type`. */
 static uint32_t open_window(struct end *a, struct end *b, unsigned int access)
 {
 	struct ibv_mw *window = ibv_alloc_mw(b->pd, number("type", IBV_MW_TYPE_2));
-	struct ibv_send_wr *refused, wr = {
-		.opcode = IBV_WR_BIND_MW,
-		.send_flags = IBV_SEND_SIGNALED,
-	};
-	struct ibv_mw_bind bind = { .send_flags = IBV_SEND_SIGNALED };
 
 	CHECK(window);
 	connect_pair(a, b);
 	fill(a->buffer, LENGTH, 1);
-	bind.bind_info = (struct ibv_mw_bind_info){
-		b->mr, (uintptr_t)b->buffer + START, LENGTH, access
-	};
-	if (window->type == IBV_MW_TYPE_1) {
-		CHECK_EQ(ibv_bind_mw(b->qp, window, &bind), 0);
-	} else {
-		wr.bind_mw.mw = window;
-		wr.bind_mw.rkey = ibv_inc_rkey(window->rkey);
-		wr.bind_mw.bind_info = bind.bind_info;
-		CHECK_EQ(ibv_post_send(b->qp, &wr, &refused), 0);
-		window->rkey = wr.bind_mw.rkey;
-	}
-	expect(b->send_cq, 0, IBV_WC_SUCCESS);
+	bind_window(b, window, (struct ibv_mw_bind_info){
+		b->mr, (uintptr_t)b->buffer + START, LENGTH, access });
 	return window->rkey;
 }
 

@@ -15,7 +15,7 @@ struct ibv_sge sge_at(struct end *end, size_t offset, uint32_t length)
 }
 
 /* Only the ibv_wr_*() interface can express an ATOMIC_WRITE. */
-static void post_atomic_write(struct end *end, const struct ibv_send_wr *wr, uint64_t value)
+static int post_atomic_write(struct end *end, const struct ibv_send_wr *wr, uint64_t value)
 {
 	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(end->qp);
 
@@ -23,10 +23,10 @@ static void post_atomic_write(struct end *end, const struct ibv_send_wr *wr, uin
 	qp->wr_id = wr->wr_id;
 	qp->wr_flags = wr->send_flags;
 	ibv_wr_atomic_write(qp, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, &value);
-	CHECK_EQ(ibv_wr_complete(qp), 0);
+	return ibv_wr_complete(qp);
 }
 
-void post_request(struct end *end, struct request request)
+int try_request(struct end *end, struct request request)
 {
 	uint64_t remote = (uintptr_t)end->peer->buffer + request.remote;
 	uint32_t rkey = request.rkey ?: end->peer->mr->rkey;
@@ -56,9 +56,13 @@ void post_request(struct end *end, struct request request)
 	}
 
 	if (request.opcode == IBV_WR_ATOMIC_WRITE)
-		post_atomic_write(end, &wr, request.operand);
-	else
-		CHECK_EQ(ibv_post_send(end->qp, &wr, &refused), 0);
+		return post_atomic_write(end, &wr, request.operand);
+	return ibv_post_send(end->qp, &wr, &refused);
+}
+
+void post_request(struct end *end, struct request request)
+{
+	CHECK_EQ(try_request(end, request), 0);
 }
 
 void post_receive(struct end *end, uint64_t id, size_t offset, uint32_t length)

@@ -16,8 +16,11 @@ DATA_FRAME, ATOMIC_FRAME = 1150, 110
 
 
 @contextlib.contextmanager
-def own_veth(guest: Guest) -> Iterator[Link]:
-    """A link like `topology.veth`, which ends by deleting its namespaces around the devices."""
+def own_veth(guest: Guest, kill: bool = True) -> Iterator[Link]:
+    """A link like `topology.veth`, which ends by deleting its namespaces around the devices.
+
+    Unless told not to, it first kills the commands that are still running.
+    """
     guest.script("""
         ip netns add left
         ip netns add right
@@ -35,7 +38,8 @@ def own_veth(guest: Guest) -> Iterator[Link]:
             host.wait_until_active()
         yield Link(*hosts)
     finally:
-        guest.kill_all()
+        if kill:
+            guest.kill_all()
         guest.script("ip netns del left; ip netns del right")
         for host in hosts:
             wait_until_gone(host)

@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs our scenarios, and the stock programs that need a server and a client."""
 
-from rig import CommandError, Host, Link, Process
+import contextlib
+from collections.abc import Iterator
+
+from rig import CommandError, Guest, Host, Link, Process
+
+from .scale import SEED
 
 PERFTESTS = [
     f"ib_{operation}_{measure}"
@@ -30,6 +35,32 @@ def start_scenario(link: Link, name: str, *, ipv6: bool = False, **options: obje
 def scenario(link: Link, name: str, *, ipv6: bool = False, **options: object) -> str:
     """Runs a scenario, which must pass, and returns its output."""
     return start_scenario(link, name, ipv6=ipv6, **options).wait(120).stdout
+
+
+@contextlib.contextmanager
+def traffic(link: Link, fate: str, flows: int = 2) -> Iterator[None]:
+    """Keeps connections busy and checks their completions. See the scenario of this name."""
+    with start_scenario(link, "traffic", fate=fate, flows=flows, timeout=20, seed=SEED) as process:
+        process.wait_for_output("flowing")
+        yield
+        process.close_input()
+        process.wait()
+
+
+@contextlib.contextmanager
+def resources_return(guest: Guest) -> Iterator[None]:
+    """Fails unless ``rdma resource`` comes back to what it showed before the block."""
+    guest.wait_until("! rdma resource | grep 'ctx [1-9]'")
+    before = guest.run("rdma resource").stdout.strip()
+    yield
+    guest.wait_until(
+        [
+            "sh",
+            "-c",
+            'rdma resource; [ "$(rdma resource | xargs)" = "$0" ]',
+            " ".join(before.split()),
+        ]
+    )
 
 
 def _converse(link: Link, server: str, client: str, *, cm: bool, port: int = _PORT) -> str:

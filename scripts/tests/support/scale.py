@@ -5,12 +5,13 @@ import os
 
 from rig import kernels
 
-SOAKING = bool(os.environ.get("RXE_SOAK"))
+#: When the soak ends, in seconds since the epoch, or 0 if this is none.
+SOAK_UNTIL = float(os.environ.get("RXE_SOAK_UNTIL", "0"))
 SEED = int(os.environ.get("RXE_SEED", "1"))
 
 
 def scaled[T](fast: T, *, debug: T, soak: T) -> T:
     """The count for this run: ``make test`` on either kernel, or ``make soak``."""
-    if SOAKING:
+    if SOAK_UNTIL:
         return soak
     return debug if kernels.CHOSEN is kernels.DEBUG else fast

@@ -11,6 +11,7 @@
 #include <err.h>
 #include <rdma/rdma_cma.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 #define CHECK(condition) \
 	((condition) ? (void)0 : err(1, "%s:%d: %s", __FILE__, __LINE__, #condition))
@@ -25,6 +26,9 @@ extern struct end a, b;
 
 /* The port on which listen_at() listens. */
 #define PORT 7500
+
+/* The milliseconds after which something that must happen counts as never happening. */
+#define PATIENCE (20000 * atoi(getenv("RXE_PATIENCE") ?: "1"))
 
 /* Milliseconds, from some time before the program started. */
 long now(void);
@@ -52,5 +56,7 @@ void once(char **arguments);
 void lifecycle(char **arguments);
 void slow(char **arguments);
 void forge(char **arguments);
+void churn(char **arguments);
+void fail_each(char **arguments);
 
 #endif

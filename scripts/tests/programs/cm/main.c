@@ -47,9 +47,9 @@ struct rdma_cm_id *resolved(const struct end *from, const struct end *to, int po
 	struct rdma_cm_id *id = new_id(from);
 
 	address.sin_port = htons(port);
-	CHECK(!rdma_resolve_addr(id, (void *)&from->address, (void *)&address, 5000));
+	CHECK(!rdma_resolve_addr(id, (void *)&from->address, (void *)&address, PATIENCE));
 	expect(RDMA_CM_EVENT_ADDR_RESOLVED);
-	CHECK(!rdma_resolve_route(id, 5000));
+	CHECK(!rdma_resolve_route(id, PATIENCE));
 	expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
 	return id;
 }
@@ -83,7 +83,7 @@ struct rdma_cm_event *event_by(long deadline)
 
 struct rdma_cm_event *expect(enum rdma_cm_event_type type)
 {
-	struct rdma_cm_event *event = event_by(now() + 20000);
+	struct rdma_cm_event *event = event_by(now() + PATIENCE);
 
 	if (!event || event->event != type)
 		errx(1, "expected %s, got %s with status %d", rdma_event_str(type),
@@ -129,6 +129,7 @@ int main(int count, char **words)
 	} scenarios[] = {
 		{ "storm", storm }, { "withheld", withheld },	{ "park", park },   { "once", once },
 		{ "slow", slow },   { "lifecycle", lifecycle }, { "forge", forge },
+		{ "churn", churn }, { "fail_each", fail_each },
 	};
 
 	if (count < 6)

@@ -71,7 +71,7 @@ static void finish(struct rdma_cm_id *first, struct rdma_cm_id *second)
 	CHECK(expect(RDMA_CM_EVENT_DISCONNECTED)->id == second);
 	CHECK(!rdma_disconnect(second));
 	for (int disconnected = 0, over = 0; !disconnected || over < 2;) {
-		struct rdma_cm_event *event = event_by(now() + 20000);
+		struct rdma_cm_event *event = event_by(now() + PATIENCE);
 
 		CHECK(event);
 		if (event->event == RDMA_CM_EVENT_TIMEWAIT_EXIT)
@@ -110,7 +110,7 @@ static void negotiate(void)
 	again = resolved(&a, &b, PORT);
 	CHECK(!rdma_connect(again, &request));
 	for (int seen = 0; seen < 2; seen++) {
-		CHECK(event = event_by(now() + 20000));
+		CHECK(event = event_by(now() + PATIENCE));
 		if (event->id == again)
 			CHECK(event->event == RDMA_CM_EVENT_REJECTED && event->status == STALE_CONNECTION);
 		else

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a process can ask for, who pays for it, and what it can hold up."""
+
+import contextlib
+from collections.abc import Iterator
+
+import pytest
+
+from rig import Guest, Link, topology
+
+from .support.driver import counting, parameter
+from .support.programs import resources_return, scenario, start_scenario
+from .support.scale import scaled
+from .support.storage import MIB
+
+pytestmark = pytest.mark.debug
+
+CGROUPS = "/sys/fs/cgroup"
+FOLDER = "/run/frozen"
+
+
+def run_in_cgroup(link: Link, name: str, limit: int | str, **options: object) -> None:
+    """Runs a scenario with a limit on its memory, all of which must come back."""
+    guest, cgroup = link.server.guest, f"{CGROUPS}/{name}"
+    guest.script(f"""
+        mountpoint -q {CGROUPS} || mount -t cgroup2 none {CGROUPS}
+        echo +memory >{CGROUPS}/cgroup.subtree_control
+        mkdir {cgroup}
+        echo {limit} >{cgroup}/memory.max
+    """)
+    with resources_return(guest):
+        print(start_scenario(link, name, cgroup=cgroup, **options).wait(300).stdout)
+    guest.wait_until(f"awk '$1 == \"kernel\" {{ exit $2 > {MIB} }}' {cgroup}/memory.stat")
+    guest.run(["rmdir", cgroup])
+
+
+def test_past_the_limits(single: Link) -> None:
+    scenario(single, "past_the_limits")
+
+
+def test_memory_is_charged(single: Link) -> None:
+    run_in_cgroup(single, "charges", 128 * MIB)
+
+
+def test_many_objects(veth: Link) -> None:
+    qps = scaled(10_000, debug=200, soak=2000)
+    run_in_cgroup(veth, "many_objects", "max", qps=qps, regions=10 * qps)
+
+
+@contextlib.contextmanager
+def file_system(guest: Guest) -> Iterator[None]:
+    """A file system for a scenario to freeze."""
+    guest.script(f"""
+        modprobe loop
+        mke2fs -q -t ext4 {FOLDER}.img 8M
+        mount --mkdir -o loop {FOLDER}.img {FOLDER}
+    """)
+    try:
+        yield
+    finally:
+        guest.run(["fsfreeze", "--unfreeze", FOLDER])
+        guest.wait_until(f"umount {FOLDER} && rm {FOLDER}.img")
+
+
+@pytest.mark.parametrize("network", [topology.veth, topology.single])
+def test_endless_page_fault_holds_up_nothing(bare_guest: Guest, network) -> None:
+    """The QP, the region, the process, the link and the netdev all go before the fault ends."""
+    with file_system(bare_guest), network(bare_guest) as link:
+        process = start_scenario(link, "endless_fault", folder=FOLDER)
+        process.wait_for_output("posted")
+        bare_guest.wait_until("grep -q percpu_rwsem_wait /proc/[0-9]*/stack", by=process)
+        process.close_input()
+        process.wait()
+
+
+def test_waiting_packets_are_bounded_in_sum(packet_link: Link, guest: Guest) -> None:
+    qps, limit, mtu = 6, 2, 4096
+    with (
+        parameter(guest, "backlog_mib", limit),
+        file_system(guest),
+        counting(packet_link.server) as risen,
+    ):
+        scenario(packet_link, "backlog", qps=qps, mtu=mtu, folder=FOLDER)
+    kept = qps * 3 * MIB - risen["drop_overrun"] * mtu
+    # Each QP also has its reserve, the batch that exceeds it, and the one that it waits with.
+    assert kept < limit * MIB + qps * (16 + 2 * 64) * 1024
