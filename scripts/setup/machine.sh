@@ -15,6 +15,7 @@ install_machine() {
 	printf 'path-exclude /usr/lib/modules/*/kernel/%s/*\n' sound \
 		drivers/{gpu,iio,infiniband/hw,media,net/ethernet,net/wireless,scsi,usb} \
 		>"$root/etc/dpkg/dpkg.cfg.d/fewer-modules"
+	echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/unsafe-io"
 	mkdir -p "$root/etc/initramfs-tools/conf.d"
 	printf 'MODULES=list\nCOMPRESS=gzip\nRESUME=none\n' >"$root/etc/initramfs-tools/conf.d/guest"
 	install_packages "$here/machine.packages"
