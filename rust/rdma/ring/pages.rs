@@ -13,6 +13,10 @@ use kernel::{
 /// The largest ring that is looked for in the linear map, where it needs no page tables of its own.
 const MAX_CONTIGUOUS: usize = 8 * PAGE_SIZE;
 
+/// The start of a `vmalloc` area, which user space never maps. In softirq context `vfree` links the
+/// area into a list through its first word, and a mapping can outlast its ring.
+const PRIVATE: usize = PAGE_SIZE;
+
 /// How many pages are mapped under one lock.
 const MAP_BATCH: usize = 16;
 
@@ -21,8 +25,8 @@ const MAP_BATCH: usize = 16;
 ///
 /// # Invariants
 ///
-/// `base` is an allocation of `size` bytes, which is a multiple of the page size. It comes from
-/// `alloc_pages_exact` if `is_contiguous`, and otherwise from `vmalloc`.
+/// `base` is the start of `size` bytes, which is a multiple of the page size. They come from
+/// `alloc_pages_exact` if `is_contiguous`, and otherwise follow [`PRIVATE`] in a `vmalloc` area.
 pub(super) struct Pages {
     base: NonNull<u8>,
     size: u32,
@@ -61,8 +65,10 @@ impl Pages {
         // A ring is in nobody's OOM score, so the killer would pick somebody else.
         let may_fail = 1 << sys::___GFP_RETRY_MAYFAIL_BIT;
         let gfp = sys::GFP_KERNEL_ACCOUNT | sys::__GFP_ZERO | sys::__GFP_NOWARN | may_fail;
+        let len = (size as usize).checked_add(PRIVATE).ok_or(EINVAL)?;
         // SAFETY: Any size may be asked for. Unlike `vmalloc_user`, this charges the caller.
-        let base = unsafe { sys::rxe_shim_vmalloc(size as usize, gfp) };
+        let area = NonNull::new(unsafe { sys::rxe_shim_vmalloc(len, gfp) }).ok_or(ENOMEM)?;
+        let base = area.as_ptr().wrapping_byte_add(PRIVATE);
         Ok(Self {
             base: NonNull::new(base.cast()).ok_or(ENOMEM)?,
             size,
@@ -126,14 +132,14 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        let base = self.base.cast().as_ptr();
+        let base = self.base.cast::<c_void>().as_ptr();
         // SAFETY: The allocation is ours, and of the kind that the flag says. In softirq context
         // `vfree` defers the work.
         unsafe {
             if self.is_contiguous {
                 sys::free_pages_exact(base, self.size as usize);
             } else {
-                sys::vfree(base);
+                sys::vfree(base.byte_sub(PRIVATE));
             }
         }
     }
