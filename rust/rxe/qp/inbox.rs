@@ -16,13 +16,14 @@ use net::{DatagramQueue, Datagrams, Scratch};
 use rdma::work::{Network, Origin};
 use roce::{
     wire::{self, Service, GRH_LEN},
-    Buffer, Discard, Fault, Nanos, Payload, Rejected, Transport,
+    Buffer, Discard, Fault, Nanos, Payload, Qpn, Rejected, Transport,
 };
 
 /// How many packets one step takes, rounded up to whole batches.
 const BUDGET: u32 = 64;
 
 const IPV4_HEADER_LEN: usize = 20;
+const MAD_BASE_VERSION: u8 = 1;
 
 /// RoCEv2 reports the kind of a datagram's route header in the service level of its completion.
 const SL_IPV4: u8 = 2;
@@ -152,6 +153,10 @@ fn take_front(
     let datagram = run.front(scratch).ok_or(Discard::Malformed)?;
     let network = datagram.headers;
     let (header, bytes) = wire::decode::<KernelCrc>(network, datagram.payload)?;
+    // The core logs an error for each such MAD, with no limit to the rate.
+    if header.destination == Qpn::GSI && bytes.first() != Some(&MAD_BASE_VERSION) {
+        return Err(Discard::Malformed.into());
+    }
     transport.receive(now, host, &header, &mut Arrived { network, bytes })?;
     if run.traffic_class() & ECN_MASK == ECN_CONGESTED {
         transport.marked(now, &header);
