@@ -118,10 +118,7 @@ def test_packages(disk: Path, suite: Path) -> None:  # noqa: F811
         hooks = "sudo linux-run-hooks headers postinst {} -- configure"
         assert "7.4.0-next is not supported" in user(machine, hooks.format("7.4.0-next"))
         machine.run("echo '$(error planted)' | tee -a /usr/src/rdma-rxe-[0-9]*/Kbuild")
-        user(
-            machine, "sudo dkms remove $(sudo dkms status rdma-rxe | cut -d , -f 1) -k $(uname -r)"
-        )
-        machine.run("dkms add /usr/src/rdma-rxe-[0-9]*")
+        machine.run("dkms unbuild rdma-rxe/$(cat /sys/module/rdma_rxe/version)", timeout=600)
         assert "goes on without the Rust rdma_rxe" in user(machine, hooks.format("$(uname -r)"))
         assert "/kernel/" in machine.run("modinfo -n rdma_rxe").stdout
 
