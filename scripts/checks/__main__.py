@@ -26,7 +26,7 @@ def main() -> int:
         "fuzz": fuzz.briefly,
         "kunit": suites.kunit,
         "guests": lambda tally: suites.guests(tally, options),
-        "debug": lambda tally: suites.debug(tally, options),
+        "debug": lambda tally: suites.marked(tally, "debug or debug_only", options, kernels.DEBUG),
         "stock": lambda tally: suites.guests(tally, ["stock", *options], kernels.STOCK),
     }
     usual = list(stages)
@@ -56,10 +56,7 @@ def main() -> int:
             tally.record(f"{name}: {str(error).splitlines()[0]}", False)
         print(f"== {name} took {time.monotonic() - start:.0f} s\n")
 
-    for failure in tally.failures:
-        print(f"FAILED: {failure}")
-    print(f"{tally.passed} passed, {len(tally.failures)} failed")
-    return 1 if tally.failures else 0
+    return tally.conclude()
 
 
 if __name__ == "__main__":

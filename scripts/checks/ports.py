@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from rig import RigError, paths
+from rig import RigError, kernels, paths
 from rig.console import Console
 
 from .suites import record_kunit
@@ -68,7 +68,7 @@ def arm64(tally: Tally) -> None:
         *("-M", "virt", "-cpu", "cortex-a72", "-smp", "2", "-m", "1024"),
         *("-display", "none", "-nic", "none", "-serial", f"file:{console.path}"),
         *("-kernel", _ARM64 / "arch/arm64/boot/Image", "-initrd", _initramfs(modules)),
-        *("-append", "console=ttyAMA0 oops=panic panic=-1 kunit.enable=1 kunit.autorun=1"),
+        *("-append", f"console=ttyAMA0 oops=panic panic=-1 {kernels.KUNIT}"),
     )
     log = console.text().partition("Run /init")[2] or console.text()
     print(log)

@@ -12,6 +12,8 @@ from rig import Cm, Guest, build, kernels, paths
 from .tally import FOLDER, Tally, run_and_keep
 
 _KUNIT = "/sys/kernel/debug/kunit"
+#: pytest's exit status.
+_NO_TESTS = 5
 
 
 def gates(tally: Tally) -> None:
@@ -37,17 +39,21 @@ def host(tally: Tally) -> None:
 def kunit(tally: Tally) -> None:
     """Loads the KUnit module in a guest. Suites can vanish silently, so counts the tests."""
     build.modules()
+    with Guest(None, folders=[paths.MODULE.parent], kernel_options=kernels.KUNIT) as guest:
+        kunit_in(tally, guest)
+
+
+def kunit_in(tally: Tally, guest: Guest) -> None:
+    """The same in a guest whose kernel has KUnit enabled."""
     module = paths.MODULE.with_name("rdma_rxe_kunit.ko")
-    options = "kunit.enable=1 kunit.autorun=1"
-    with Guest(None, folders=[module.parent], kernel_options=options) as guest:
-        built_in = set(guest.run(["ls", _KUNIT]).stdout.split())
-        if needed := guest.run(["modinfo", "-F", "depends", module]).stdout.strip():
-            guest.run(["modprobe", "-a", *needed.split(",")])
-        guest.run(["insmod", module], timeout=600)
-        ours = sorted(set(guest.run(["ls", _KUNIT]).stdout.split()) - built_in)
-        report = "\n".join(guest.read(f"{_KUNIT}/{suite}/results") for suite in ours)
-        print(report)
-        guest.run(["rmmod", module.stem])
+    built_in = set(guest.run(["ls", _KUNIT]).stdout.split())
+    if needed := guest.run(["modinfo", "-F", "depends", module]).stdout.strip():
+        guest.run(["modprobe", "-a", *needed.split(",")])
+    guest.run(["insmod", module], timeout=600)
+    ours = sorted(set(guest.run(["ls", _KUNIT]).stdout.split()) - built_in)
+    report = "\n".join(guest.read(f"{_KUNIT}/{suite}/results") for suite in ours)
+    print(report)
+    guest.run(["rmmod", module.stem])
     record_kunit(tally, report)
 
 
@@ -64,35 +70,42 @@ def record_kunit(tally: Tally, report: str) -> None:
 
 
 def guests(
-    tally: Tally, pytest_options: Sequence[str], kernel: kernels.Kernel = kernels.CHOSEN
+    tally: Tally,
+    pytest_options: Sequence[str],
+    kernel: kernels.Kernel = kernels.CHOSEN,
+    shares: Sequence[str] = ("",),
 ) -> None:
-    """Runs the guest tests."""
+    """Runs the guest tests, with a pytest for each of the marker expressions at the same time."""
     env = os.environ | {"RXE_KERNEL": kernel.name}
     if kernel is not kernels.CHOSEN:
         env.pop("RXE_MODULE", None)
-    report = FOLDER / "guests.xml"
-    report.unlink(missing_ok=True)
-    command = ["python3", "-m", "pytest", "-p", "no:cacheprovider", "-ra", "--durations=10"]
-    command += [f"--junitxml={report}", *pytest_options]
     folder = paths.PROJECT / "scripts/tests"
-    status = subprocess.run(command, cwd=folder, env=env, check=False).returncode
+    runs = []
+    for index, markers in enumerate(shares):
+        report, log = (FOLDER / f"guests{index or ''}.{kind}" for kind in ("xml", "log"))
+        report.unlink(missing_ok=True)
+        command = ["python3", "-m", "pytest", "-p", "no:cacheprovider", "-ra", "--durations=10"]
+        command += [f"--junitxml={report}", "-m", markers, *pytest_options]
+        # Only the first is shown as it goes.
+        with log.open("w") as later:
+            pytest = subprocess.Popen(command, cwd=folder, env=env, stdout=later if index else None)
+        runs.append((pytest, report, log))
 
-    cases = ElementTree.parse(report).iter("testcase") if report.exists() else ()
-    tests = [
-        (
-            f"{case.get('classname')}.{case.get('name')}",
-            not any(child.tag in ("failure", "error", "skipped") for child in case),
-        )
-        for case in cases
-    ]
+    status, tests = 0, []
+    for pytest, report, log in runs:
+        # The options may leave one share empty, but not all.
+        status |= pytest.wait() not in (0, _NO_TESTS)
+        print(log.read_text(), end="")
+        tests += [
+            (
+                f"{case.get('classname')}.{case.get('name')}",
+                not any(child.tag in ("failure", "error", "skipped") for child in case),
+            )
+            for case in (ElementTree.parse(report).iter("testcase") if report.exists() else ())
+        ]
     tally.record_run("pytest", tests, status)
 
 
-def debug(tally: Tally, pytest_options: Sequence[str]) -> None:
-    """Runs KUnit and the marked guest tests on the debug kernel, which takes another process."""
-    command = ["env", "RXE_KERNEL=debug", "python3", "-m", "checks", "kunit", "guests", "--"]
-    status, output = run_and_keep(*command, "-m", "debug or debug_only", *pytest_options)
-    failed = re.findall(r"^FAILED: (.*)", output, re.MULTILINE)
-    counts = re.findall(r"^(\d+) passed, \d+ failed$", output, re.MULTILINE)
-    tests = [("", True)] * sum(map(int, counts[-1:])) + [(name, False) for name in failed]
-    tally.record_run("debug kernel", tests, status)
+def marked(tally: Tally, markers: str, options: Sequence[str], kernel: kernels.Kernel) -> None:
+    """Runs marked guest tests, those of the main guest beside the others."""
+    guests(tally, options, kernel, [f"({markers}) and {share}" for share in ("not apart", "apart")])

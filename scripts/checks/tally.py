@@ -39,6 +39,13 @@ class Tally:
         elif status and all(passed for _, passed in tests):
             self.record(f"{name}: exit status {status}", False)
 
+    def conclude(self) -> int:
+        """Prints the outcome, and returns the exit status."""
+        for failure in self.failures:
+            print(f"FAILED: {failure}")
+        print(f"{self.passed} passed, {len(self.failures)} failed")
+        return 1 if self.failures else 0
+
 
 def run_and_keep(*command: str | Path, cwd: Path = paths.PROJECT) -> tuple[int, str]:
     """Runs a command, and both shows and returns its standard output."""

@@ -2,11 +2,15 @@
 """Runs the stress tests at full size, in rounds. Whatever follows -- goes to pytest."""
 
 import argparse
+import itertools
 import os
 import random
-import subprocess
 import sys
 import time
+
+from checks import suites
+from checks.tally import FOLDER, Tally
+from rig import kernels
 
 
 def main() -> int:
@@ -16,23 +20,19 @@ def main() -> int:
     parser.add_argument("--seed", type=int, help="that of the first round (a random one)")
     parser.add_argument("pytest", nargs="*", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    first = random.randrange(1 << 30) if options.seed is None else options.seed
+    FOLDER.mkdir(parents=True, exist_ok=True)
 
-    start = time.time()
+    tally, start = Tally(), time.time()
     end = start + 60 * options.minutes
-    seed, status = first, 0
-    while not status and (seed == first or time.time() < end):
-        print(f"== round {seed - first + 1}, seed {seed}", flush=True)
-        stages = ["guests"] if options.pytest else ["kunit", "guests"]
-        command = ["python3", "-m", "checks", *stages, "--", "-v"]
-        command += ["-m", "debug or debug_only or soak", *options.pytest]
-        variables = {"RXE_SOAK_UNTIL": str(end), "RXE_SEED": str(seed)}
-        status = subprocess.run(command, env=os.environ | variables, check=False).returncode
-        seed += 1
+    for seed in itertools.count(random.getrandbits(30) if options.seed is None else options.seed):
+        print(f"== a round with --seed {seed}", flush=True)
+        os.environ.update(RXE_SOAK_UNTIL=str(end), RXE_SEED=str(seed))
+        suites.marked(tally, "debug or debug_only or soak", ["-v", *options.pytest], kernels.CHOSEN)
+        if tally.failures or time.time() > end:
+            break
 
-    outcome = f"FAILED with --seed {seed - 1}" if status else "clean"
-    print(f"soak: {outcome} after {(time.time() - start) / 60:.0f} minutes")
-    return status
+    print(f"== the soak took {(time.time() - start) / 60:.0f} minutes")
+    return tally.conclude()
 
 
 if __name__ == "__main__":

@@ -14,7 +14,9 @@ from .errors import RigError
 def run_make(output: Path, *arguments: str) -> None:
     """Runs make, one at a time for each output folder."""
     output.mkdir(parents=True, exist_ok=True)
-    command = ["make", "--no-print-directory", f"-j{os.process_cpu_count()}", *arguments]
+    command = ["make", "--no-print-directory", f"-j{os.process_cpu_count()}"]
+    # A FIFO is named after the process ID, which runs in other sandboxes have too.
+    command += ["--jobserver-style=pipe", *arguments]
     with (output / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         # Standard input and output belong to the user's command.

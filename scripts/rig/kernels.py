@@ -20,6 +20,9 @@ class Kernel:
     has_siw: bool = True
 
 
+#: The boot options under which loading a KUnit module runs its tests.
+KUNIT = "kunit.enable=1 kunit.autorun=1"
+
 #: Debian's own, which takes no building.
 STOCK = Kernel("stock", has_siw=False)
 FAST = Kernel("fast")
@@ -27,7 +30,7 @@ DEBUG = Kernel(
     "debug",
     make_arguments=("LLVM=1",),
     boot_options="kasan_multi_shot watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120"
-    " sysctl.kernel.hung_task_timeout_secs=300",
+    f" sysctl.kernel.hung_task_timeout_secs=300 {KUNIT}",
     patience=6,
     finds_leaks=True,
 )

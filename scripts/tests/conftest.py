@@ -50,11 +50,16 @@ def pytest_configure(config: pytest.Config) -> None:
         "debug: runs on the debug kernel too, in make test and in make soak",
         "debug_only: like debug, but runs on no other kernel",
         "soak: runs in make soak too",
+        "apart: does not use the main guest; added to such tests automatically",
     ):
         config.addinivalue_line("markers", marker)
 
 
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    for item in items:
+        if not {"_main", "link", "packet_link"} & {*item.fixturenames}:
+            item.add_marker("apart")
     if kernels.CHOSEN is not kernels.DEBUG:
         items[:] = [item for item in items if not item.get_closest_marker("debug_only")]
     if SOAK_UNTIL:
@@ -110,7 +115,8 @@ def _main_bed(driver: Driver) -> Iterator[SharedBed]:
         yield shared
 
 
-@pytest.fixture(scope="module")
+# The debug kernel is slow to boot.
+@pytest.fixture(scope="session" if kernels.CHOSEN is kernels.DEBUG else "module")
 def _bare_bed(driver: Driver) -> Iterator[SharedBed]:
     def make(bed: Bed) -> None:
         bed.guests = [bed.boot(Guest(driver))]
@@ -185,7 +191,7 @@ def scratch(guest: Guest) -> Iterator[Link]:
 
 @pytest.fixture
 def bare_guest(request: pytest.FixtureRequest, _bare_bed: SharedBed) -> Iterator[Guest]:
-    """A guest with the driver loaded and no link, shared within one file."""
+    """A guest with the driver loaded and no link, shared within one file or more."""
     for bed in _bare_bed.lend(request):
         yield bed.guests[0]
 

@@ -29,6 +29,12 @@ def test_guests_run_ours(guest: Guest) -> None:
     assert guest.read("/sys/module/ib_cm/version") == guest.read("/sys/module/rdma_rxe/version")
 
 
+@pytest.mark.debug
+@pytest.mark.parametrize("link", ["veth", "single"], indirect=True)
+def test_lifecycle(link: Link) -> None:
+    cm.run(link, "lifecycle")
+
+
 def test_same_interface(veth: Link) -> None:
     def exports(module: Path) -> set[str]:
         symbols = subprocess.check_output(["nm", module], text=True)
@@ -146,6 +152,7 @@ def req(link: Link, *, transport: int = 0, mtu: int = 3, source: str | None = No
     return mad(cm.REQ, body + struct.pack(">BBH12x4s12x4s", 0, 4 << 4, 1, *packed))
 
 
+@pytest.mark.soak
 def test_bad_messages(veth: Link) -> None:
     unknown_ids = struct.pack(">II", 1, 2)
     unexpected = (cm.MRA, cm.REJ, cm.REP, cm.RTU, cm.DREP, cm.SIDR_REP, cm.LAP, cm.APR)

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each kind of report of the debug kernel's fails a test."""
+"""KUnit on the debug kernel, and that each kind of its reports fails a test."""
 
 import contextlib
 import subprocess
 
 import pytest
 
+from checks.suites import kunit_in
+from checks.tally import Tally
 from rig import Guest, KernelError, paths
 
 pytestmark = pytest.mark.debug_only
@@ -17,6 +19,12 @@ REPORTS = {
     "live_timer_set_up": "ODEBUG: init active",
 }
 COMMIT = "echo {} >/sys/module/planted_faults/parameters/fault"
+
+
+def test_kunit(bare_guest: Guest) -> None:
+    tally = Tally()
+    kunit_in(tally, bare_guest)
+    assert not tally.failures
 
 
 @pytest.mark.usefixtures("driver")

@@ -12,6 +12,7 @@ either_group = pytest.mark.parametrize("group", MACS, ids=["ipv4", "ipv6"])
 
 
 @either_group
+@pytest.mark.soak
 def test_delivery(link: Link, group: str) -> None:
     scenario(link, "multicast", ipv6=":" in group, group=group, joined="true")
 

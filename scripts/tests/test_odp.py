@@ -10,6 +10,7 @@ from .support.programs import scenario
 
 
 @pytest.mark.parametrize("name", ["odp_unaligned", "odp_implicit", "odp_munmap"])
+@pytest.mark.soak
 def test_anonymous_memory(link: Link, name: str) -> None:
     scenario(link, name)
 

@@ -18,6 +18,7 @@ from rig import Host, Link, paths
 
 from .support.driver import counting, parameter, setting
 from .support.programs import address
+from .support.scale import SEED, scaled
 
 FOLDER = Path(__file__).with_name("pyverbs")
 INSTALLED = Path("/usr/share/doc/rdma-core/tests")
@@ -75,6 +76,15 @@ def run_suite(host: Host, suite: Path, ipv6: bool, names: Sequence[str] = ()) ->
 @pytest.mark.parametrize("path", ["single", "looped"])
 def test_suite(request: pytest.FixtureRequest, path: str, suite: Path, ipv6: bool) -> None:
     run_suite(request.getfixturevalue(path).server, suite, ipv6)
+
+
+@pytest.mark.debug_only
+@pytest.mark.parametrize("link", ["single", "looped"], indirect=True)
+def test_share_of_the_suite(link: Link, suite: Path) -> None:
+    """Each round of the soak takes the next share."""
+    names = [name for name, outcome in EXPECTED.items() if outcome == "pass"]
+    shares = scaled(1, debug=8, soak=2)
+    run_suite(link.server, suite, False, names[SEED % shares :: shares])
 
 
 @either_family

@@ -9,5 +9,6 @@ from .support.programs import scenario
 
 
 @pytest.mark.parametrize("change", ["access", "pd", "range"])
+@pytest.mark.soak
 def test_rereg(link: Link, change: str) -> None:
     scenario(link, f"rereg_{change}")

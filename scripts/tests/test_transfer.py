@@ -32,6 +32,7 @@ def test_sizes_over_ipv6(link: Link) -> None:
         "fence",
     ],
 )
+@pytest.mark.soak
 def test_requests(link: Link, name: str) -> None:
     scenario(link, name)
 

@@ -10,6 +10,7 @@ from .support.programs import scenario
 
 @pytest.mark.parametrize("window_type", [1, 2])
 @pytest.mark.parametrize("name", ["window_access", "window_bounds"])
+@pytest.mark.soak
 def test_window(link: Link, name: str, window_type: int) -> None:
     scenario(link, name, type=window_type)
 

@@ -114,6 +114,7 @@ static void run(struct scenario *scenario)
 	struct end a = {}, b = { .peer = &a };
 
 	a.peer = &b;
+	setlinebuf(stdout);
 	srandom(number("seed", 1));
 	if (find_option("cgroup"))
 		join_cgroup(option("cgroup"));

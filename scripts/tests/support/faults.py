@@ -6,11 +6,16 @@ from collections.abc import Callable, Iterator
 
 from rig import Guest
 
+from .shared import check_log
+
 _KINDS = ("failslab", "fail_page_alloc", "fail_usercopy")
 _BUDGET = 1 << 30
 
 #: Where x86-64 loads modules.
 ANY_MODULE = range(0xFFFFFFFFA0000000, 0xFFFFFFFFFF000000)
+
+#: What the rest of the kernel says when it is refused memory.
+_COMPLAINTS = ("socket: no more sockets", "callbacks suppressed")
 
 _DEFAULTS = {
     "probability": 0,
@@ -68,3 +73,4 @@ def injection(
         yield failures
     finally:
         _configure(guest, _DEFAULTS)
+    check_log(guest, _COMPLAINTS)

@@ -26,13 +26,14 @@ stack_marks: list[tuple[int, str]] = []
 _DEBUG_STACK, _USUAL_STACK = 32 << 10, 16 << 10
 
 
-def check_log(guest: Guest) -> None:
+def check_log(guest: Guest, expected: tuple[str, ...] = ()) -> None:
     """Fails if the kernel has logged a warning or worse, or a deep stack, since the last look."""
     log = guest.run(["dmesg", "--read-clear", "--decode"]).stdout
     for thread, left in re.findall(r"(\S+) \(\d+\) used greatest stack depth: (\d+)", log):
         stack_marks.append((_DEBUG_STACK - int(left), thread))
         assert _DEBUG_STACK - int(left) < _USUAL_STACK, thread
     lines = re.findall(r"^\w+ *:(?:emerg|alert|crit|err|warn) *:.*", log, re.MULTILINE)
+    lines = [line for line in lines if not any(text in line for text in expected)]
     if guest.driver is Driver.C:
         # It logs an error whenever a verb fails.
         lines = [line for line in lines if "rxe" not in line]
