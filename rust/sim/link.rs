@@ -2,7 +2,7 @@
 
 //! One direction of the network: a batching sender, a queue that can be full, and a bad wire.
 
-use crate::{Crc, List, Node, Random, US};
+use crate::{copy, Crc, List, Node, Random, US};
 use roce::wire::{Frame, Header};
 use roce::{Nanos, Outgoing, Psn, Rights, SendError, Sent, Sink};
 
@@ -17,7 +17,7 @@ pub fn encode(header: &Header, payload: &[u8]) -> List<u8> {
     let frame = Frame::new(header, payload.len() as u32);
     let mut bytes: List<u8> = (0..frame.size()).map(|_| 0xa5).collect();
     let written = frame.write::<Crc, ()>(&NETWORK, &mut bytes, |room| {
-        room.copy_from_slice(payload);
+        copy(room, payload);
         Ok(())
     });
     written.and_then(Result::ok).expect("the frame fits");

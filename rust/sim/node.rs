@@ -2,7 +2,7 @@
 
 //! The transport's owner: it keeps the queues, and watches that the transport keeps its promises.
 
-use crate::{Failed, List, Ram, Receive, Ring, Setup, Work};
+use crate::{copy, Failed, List, Ram, Receive, Ring, Setup, Work};
 use roce::wire::{Atomic, Flush, Reth};
 use roce::{
     Buffer, Counter, Event, Fault, Host, Iova, Memory, Queues, Received, Reply, Rights, Rkey,
@@ -157,7 +157,7 @@ impl Memory for Node {
 
     fn write(&mut self, to: Buffer, bytes: &[u8]) -> Result<(), Fault> {
         let place = self.bytes(to, bytes.len() as u32, Rights::WRITE)?;
-        place.copy_from_slice(bytes);
+        copy(place, bytes);
         Ok(())
     }
 

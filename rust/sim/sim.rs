@@ -41,6 +41,12 @@ pub const MS: Nanos = 1_000 * US;
 /// A second.
 pub const SECOND: Nanos = 1_000 * MS;
 
+/// `copy_from_slice`, with a panic that objtool knows under every rustc.
+fn copy(to: &mut [u8], from: &[u8]) {
+    assert!(to.len() == from.len());
+    to.copy_from_slice(from);
+}
+
 /// What did not hold, and where. A panic would take the kernel down with the test.
 #[derive(Clone, Copy, Debug)]
 pub struct Failed(pub &'static str);
