@@ -15,6 +15,8 @@ from .guest import Guest
 _FOLDER = paths.CACHE / "machine"
 # A long build on a busy host must not look like a stall.
 _OPTIONS = "net.ifnames=0 watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120"
+# These would only slow the first boot down.
+_OPTIONS += " systemd.mask=ldconfig.service systemd.mask=systemd-journal-catalog-update.service"
 
 
 class Machine(Guest):
