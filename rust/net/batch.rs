@@ -7,7 +7,7 @@ use crate::{
     pages::PagePool,
     route::Path,
     skb::Skb,
-    Datagrams, Flow, Ingress, Namespace, Outcome, Route, MAX_PAYLOAD,
+    Datagrams, Flow, Ingress, Namespace, Outcome, MAX_PAYLOAD,
 };
 use core::slice;
 use kext::{Bh, BhLockGuard};
@@ -67,17 +67,15 @@ struct Load {
 }
 
 impl<'a> Batch<'a> {
-    /// Starts an empty batch.
+    /// Starts an empty batch, or returns `None` if `namespace` has no route for `flow`.
+    ///
+    /// Routes are cached for each CPU, so this is meant to be called for every run of the sender.
     #[inline]
-    pub fn new(route: &Route<'a>) -> Self {
-        Self {
-            namespace: route.namespace,
-            bh: route.bh,
-            headers: route.headers,
-            path: Some(route.path),
-            load: None,
-            pages: None,
-        }
+    pub fn routed(namespace: &'a Namespace, flow: &Flow, bh: &'a Bh) -> Option<Self> {
+        Some(Self {
+            path: Some(Path::find(namespace, flow, bh)?),
+            ..Self::unrouted(namespace, flow, bh)?
+        })
     }
 
     /// Starts an empty batch for [`Self::loop_back`], which needs no route.

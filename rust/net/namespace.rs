@@ -2,9 +2,7 @@
 
 //! Network namespaces, and how to use one without keeping it alive.
 
-use crate::{
-    pages::PagePool, per_cpu::PerCpu, route::RouteCache, Flow, NetDevice, Route, MAX_PAYLOAD,
-};
+use crate::{pages::PagePool, per_cpu::PerCpu, route::RouteCache, NetDevice, MAX_PAYLOAD};
 use core::ptr;
 use kernel::{
     prelude::*,
@@ -69,15 +67,6 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// Finds the route of a flow.
-    ///
-    /// Routes are cached for each CPU, so this is meant to be called for every run of the sender.
-    /// Returns `None` if there is no route, or if the namespace is being deleted.
-    #[inline]
-    pub fn route<'a>(&'a self, flow: &Flow, bh: &'a Bh) -> Option<Route<'a>> {
-        Route::find(self, flow, bh)
-    }
-
     /// Returns the namespace if its routing tables will last for this RCU read section.
     #[inline]
     pub(crate) fn live(&self, _bh: &Bh) -> Option<*mut sys::net> {

@@ -3,8 +3,8 @@
 //! Safe wrappers of the network stack, for a protocol that runs over UDP in softirq context.
 //!
 //! A [`Listener`] owns a UDP port in one network namespace and hands what arrives to a
-//! [`Receiver`] as [`Datagrams`]. Its [`Namespace`] turns a [`Flow`] into a [`Route`], along which
-//! a [`Batch`] is sent. In both directions a run of equal-sized datagrams is one socket buffer,
+//! [`Receiver`] as [`Datagrams`]. Through its [`Namespace`], a [`Batch`] is sent along the route
+//! of a [`Flow`]. In both directions a run of equal-sized datagrams is one socket buffer,
 //! and the caller sees the IP and UDP headers that each datagram has on the wire.
 //!
 //! Whatever takes a [`kext::Bh`] does not sleep. Whatever may sleep says so.
@@ -38,7 +38,7 @@ pub use multicast::Membership;
 pub use namespace::Namespace;
 pub use notifier::{DeviceEvent, DeviceObserver, Notifier};
 pub use queue::DatagramQueue;
-pub use route::{Flow, Outcome, Route};
+pub use route::{Flow, Outcome};
 
 /// The longest UDP payload that can be sent, and that is certain to be readable when received.
 pub const MAX_PAYLOAD: usize = 8000;

@@ -7,7 +7,7 @@ mod dst;
 
 pub(crate) use cache::RouteCache;
 
-use crate::{headers::Headers, skb::Skb, Namespace};
+use crate::{skb::Skb, Namespace};
 use core::{marker::PhantomData, net::IpAddr, ptr};
 use dst::Dst;
 use kernel::{prelude::*, sync::rcu};
@@ -60,49 +60,7 @@ pub enum Outcome {
     Lost,
 }
 
-/// The way to a destination, valid while bottom halves stay off.
-#[derive(Clone, Copy)]
-pub struct Route<'a> {
-    pub(crate) namespace: &'a Namespace,
-    pub(crate) bh: &'a Bh,
-    pub(crate) headers: Headers,
-    pub(crate) path: Path<'a>,
-}
-
-impl<'a> Route<'a> {
-    pub(crate) fn find(namespace: &'a Namespace, flow: &Flow, bh: &'a Bh) -> Option<Self> {
-        let headers = Headers::new(flow)?;
-        let _rcu = rcu::read_lock();
-        let net = namespace.live(bh)?;
-        // SAFETY: The namespace is live for this RCU read section.
-        let resolve = || unsafe { Dst::resolve(net, flow) };
-        // A route is freed a grace period after its last reference is dropped, so the pointer
-        // outlives an eviction from the cache, and needs no reference of its own.
-        let dst = match namespace.routes.claim(bh) {
-            Some(mut routes) => routes.get(flow, resolve)?.as_raw(),
-            None => resolve()?.as_raw(),
-        };
-        // INVARIANT: `bh` extends the RCU read section over `'a`.
-        let path = Path {
-            net,
-            dst,
-            // SAFETY: The route is valid in this RCU read section.
-            mtu: unsafe { sys::rxe_shim_dst_mtu(dst) },
-            // SAFETY: As above.
-            transformed: !unsafe { sys::rxe_shim_dst_xfrm(dst) }.is_null(),
-            ipv6: flow.destination.is_ipv6(),
-            _rcu: PhantomData,
-        };
-        Some(Self {
-            namespace,
-            bh,
-            headers,
-            path,
-        })
-    }
-}
-
-/// The part of a [`Route`] that a finished packet needs.
+/// The way to a destination.
 ///
 /// # Invariants
 ///
@@ -118,7 +76,33 @@ pub(crate) struct Path<'a> {
     _rcu: PhantomData<&'a Bh>,
 }
 
-impl Path<'_> {
+impl<'a> Path<'a> {
+    /// Looks up the route of `flow`, or takes it from this CPU's cache.
+    #[inline]
+    pub(crate) fn find(namespace: &'a Namespace, flow: &Flow, bh: &'a Bh) -> Option<Self> {
+        let _rcu = rcu::read_lock();
+        let net = namespace.live(bh)?;
+        // SAFETY: The namespace is live for this RCU read section.
+        let resolve = || unsafe { Dst::resolve(net, flow) };
+        // A route is freed a grace period after its last reference is dropped, so the pointer
+        // outlives an eviction from the cache, and needs no reference of its own.
+        let dst = match namespace.routes.claim(bh) {
+            Some(mut routes) => routes.get(flow, resolve)?.as_raw(),
+            None => resolve()?.as_raw(),
+        };
+        // INVARIANT: `bh` extends the RCU read section over `'a`.
+        Some(Self {
+            net,
+            dst,
+            // SAFETY: The route is valid in this RCU read section.
+            mtu: unsafe { sys::rxe_shim_dst_mtu(dst) },
+            // SAFETY: As above.
+            transformed: !unsafe { sys::rxe_shim_dst_xfrm(dst) }.is_null(),
+            ipv6: flow.destination.is_ipv6(),
+            _rcu: PhantomData,
+        })
+    }
+
     /// IPsec works on single packets.
     #[inline]
     pub(crate) fn takes_batches(&self) -> bool {

@@ -56,6 +56,10 @@ impl Responder {
         self.expected
     }
 
+    pub(crate) fn owe_ack(&mut self) {
+        self.ack_owed = true;
+    }
+
     /// Takes a packet from a requester.
     #[inline]
     pub(crate) fn receive<H: Host>(

@@ -272,6 +272,11 @@ impl Transport {
         }
     }
 
+    /// Owes the last acknowledgement again, for a sink that took it and then found no room.
+    pub fn acknowledge_again(&mut self) {
+        self.responder.owe_ack();
+    }
+
     /// Acts on the timers, sends what is owed and what is posted, and flushes what is in error.
     pub fn transmit<H: Host>(
         &mut self,

@@ -26,6 +26,12 @@ pub(crate) struct Path {
     pub(crate) is_local: bool,
 }
 
+/// The path of a connected queue pair, with the headers that all its packets share.
+pub(crate) struct Connection {
+    pub(crate) path: Path,
+    pub(crate) flow: Flow,
+}
+
 impl Path {
     pub(crate) fn new(device: &Device, vector: AddressVector) -> Result<Self> {
         // An upper device in another namespace has a GID, and no socket of ours to answer to.

@@ -12,6 +12,7 @@ mod engine;
 mod host;
 mod inbox;
 mod pager;
+mod packet;
 mod placement;
 mod sends;
 mod visit;
@@ -26,7 +27,7 @@ use self::{
     engine::Step,
     pager::Pager,
     placement::Directions,
-    visit::{Visit, TIMER_FIRED},
+    visit::{Visit, ACK_REFUSED, TIMER_FIRED},
 };
 use crate::{
     counters::Counter,
@@ -145,7 +146,12 @@ impl Qp {
         let now = kext::now();
         let next = direct::step(&this, engine, now, bh)
             .unwrap_or_else(|| engine.step(&this, poster, now, bh));
-        match (visit.end(next.latest), next.step) {
+        let mut has_news = visit.end(next.latest);
+        if (next.ack.as_ref()).is_some_and(|ack| !ack.send(&this.setup.device, bh)) {
+            this.engine.signal(ACK_REFUSED);
+            has_news = true;
+        }
+        match (has_news, next.step) {
             (true, Step::None) => Step::Here,
             (_, step) => step,
         }

@@ -41,6 +41,7 @@ pub(super) fn step(qp: &Qp, engine: &mut Engine, now: Nanos, bh: &Bh) -> Option<
         return Some(Next {
             latest: Some(now.saturating_add(PATIENCE)),
             step: Step::None,
+            ack: None,
         });
     };
 
@@ -59,13 +60,14 @@ pub(super) fn step(qp: &Qp, engine: &mut Engine, now: Nanos, bh: &Bh) -> Option<
     Some(Next {
         step: if again? { Step::Here } else { Step::None },
         latest: None,
+        ack: None,
     })
 }
 
 /// Whether `engine` is connected within its device, and has no packets to take first.
 #[inline]
 fn is_eligible(qp: &Qp, engine: &Engine) -> bool {
-    engine.path.is_some_and(|path| path.is_local)
+    engine.path().is_some_and(|path| path.is_local)
         && engine.transport.state().receives()
         && !engine.inbox.is_stalled()
         && qp.arrivals.is_empty()
@@ -75,7 +77,7 @@ fn is_eligible(qp: &Qp, engine: &Engine) -> bool {
 /// Whether `other` is connected to `own` just as that is to it.
 #[inline]
 fn mirrors(own: &Engine, other: &Engine) -> bool {
-    let (Some(out), Some(back)) = (&own.path, &other.path) else {
+    let (Some(out), Some(back)) = (own.path(), other.path()) else {
         return false;
     };
     let (own, other) = (&own.transport, &other.transport);

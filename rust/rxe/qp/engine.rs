@@ -5,11 +5,17 @@
 use super::{
     host::Host,
     inbox::Inbox,
+    packet::PartingAck,
     placement::{Cause, Placement, Report},
     wire::Wire,
     Qp, Sends,
 };
-use crate::{cq::Aftermath, memory::Paging, path::Path, receives::Receives};
+use crate::{
+    cq::Aftermath,
+    memory::Paging,
+    path::{Connection, Path},
+    receives::Receives,
+};
 use kernel::{prelude::*, sync::Arc};
 use kext::{Bh, Cpu};
 use rdma::work::ReceiveSlot;
@@ -18,11 +24,12 @@ use roce::{wire::Service, Identity, Nanos, Progress, Reply, State, Transport};
 /// All that changes as a queue pair runs.
 pub(crate) struct Engine {
     pub(crate) transport: Transport,
-    pub(crate) path: Option<Path>,
+    connection: Option<Connection>,
     pub(crate) stores: Stores,
     pub(super) inbox: Inbox,
     /// When the timer fires. It is moved only to make it earlier.
     pub(super) armed: Option<Nanos>,
+    was_ack_refused: bool,
     placement: Placement,
 }
 
@@ -48,7 +55,7 @@ impl Engine {
     ) -> Result<KBox<Self>> {
         let engine = Self {
             transport: Transport::new(identity),
-            path: None,
+            connection: None,
             stores: Stores {
                 sends,
                 receives,
@@ -60,6 +67,7 @@ impl Engine {
             },
             inbox: Inbox::default(),
             armed: None,
+            was_ack_refused: false,
             placement: Placement::default(),
         };
         Ok(KBox::new(engine, GFP_KERNEL_ACCOUNT)?)
@@ -68,7 +76,7 @@ impl Engine {
     /// Forgets every request, with no completion.
     pub(crate) fn reset(&mut self, bh: &Bh) {
         self.transport.set_state(State::Reset);
-        self.path = None;
+        self.connection = None;
         let stores = &mut self.stores;
         stores.sends.clear();
         stores.receive.retire();
@@ -79,10 +87,28 @@ impl Engine {
         stores.paging = Paging::default();
     }
 
+    /// Sets the path, to the peer that the transport's attributes name.
+    pub(crate) fn connect(&mut self, path: Path) {
+        let flow = path.flow(self.transport.identity(), self.transport.attributes.peer);
+        self.connection = Some(Connection { path, flow });
+    }
+
+    #[inline]
+    pub(super) fn path(&self) -> Option<&Path> {
+        self.connection.as_ref().map(|connection| &connection.path)
+    }
+
+    /// There was no room for a [`PartingAck`].
+    pub(super) fn ack_refused(&mut self) {
+        self.was_ack_refused = true;
+        self.transport.acknowledge_again();
+    }
+
     /// Takes the packets that have arrived, and answers and sends through the network.
     #[inline]
     pub(super) fn step(&mut self, qp: &Qp, poster: bool, now: Nanos, bh: &Bh) -> Next {
-        let (transport, path) = (&mut self.transport, self.path.as_ref());
+        let (transport, connection) = (&mut self.transport, self.connection.as_ref());
+        let path = connection.map(|connection| &connection.path);
         if transport.identity().service == Service::Ud {
             transport.attributes.mtu = qp.setup.device.active_mtu();
         }
@@ -95,7 +121,15 @@ impl Engine {
             false => Cause::Other,
         };
         let sender = self.placement.sender(cause, now, bh);
-        let mut wire = Wire::new(&qp.setup, path, sender.is_none(), bh);
+        // One that was refused goes the usual way, on which it can wait for room.
+        let holds_acks = !core::mem::take(&mut self.was_ack_refused);
+        let mut wire = Wire::new(
+            &qp.setup,
+            connection,
+            sender.is_none(),
+            holds_acks && path.is_some_and(|path| !path.is_local),
+            bh,
+        );
         let has_more = transport.transmit(now, &mut host, &mut wire) == Progress::More;
         let sent = wire.traffic();
         let has_completed = host.has_completed_send();
@@ -118,6 +152,7 @@ impl Engine {
         Next {
             step: next_step,
             latest: None,
+            ack: wire.parting_ack(),
         }
     }
 }
@@ -137,4 +172,5 @@ pub(super) struct Next {
     pub(super) step: Step,
     /// A time by which to take one, whatever the transport says.
     pub(super) latest: Option<Nanos>,
+    pub(super) ack: Option<PartingAck>,
 }

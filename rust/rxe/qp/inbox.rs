@@ -4,8 +4,8 @@
 
 use super::{
     host::{Host, Piece},
+    packet::KernelCrc,
     placement::Traffic,
-    wire::KernelCrc,
 };
 use crate::{
     counters::Counter,

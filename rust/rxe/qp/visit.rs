@@ -15,6 +15,7 @@ use roce::{Nanos, State};
 /// The notes that latecomers leave.
 const NEWS: u32 = 1;
 pub(super) const TIMER_FIRED: u32 = 2;
+pub(super) const ACK_REFUSED: u32 = 4;
 
 /// The most by which a timer is delayed.
 const MAX_SLACK: Nanos = 1 << 23;
@@ -75,6 +76,9 @@ impl<'a> Visit<'a> {
         let engine = (*self.engine).as_deref_mut()?;
         if notes & TIMER_FIRED != 0 {
             engine.armed = None;
+        }
+        if notes & ACK_REFUSED != 0 {
+            engine.ack_refused();
         }
         Some(engine)
     }

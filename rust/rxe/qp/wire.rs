@@ -4,30 +4,25 @@
 
 use super::{
     host::{Host, Piece},
+    packet::{account, push, PartingAck},
     placement::{Traffic, BULK},
     Caller, Setup,
 };
-use crate::{counters::Counter, ingress, params, path::Path};
+use crate::{
+    counters::Counter,
+    ingress, params,
+    path::{Connection, Path},
+};
 use kext::Bh;
 use net::{Batch, Flow, Ingress, Outcome, PushError};
 use roce::{
-    wire::{Crc32, Frame, Service},
+    wire::{Body, Frame, Header, Response, Service},
     Buffer, Fault, Outgoing, Psn, SendError, Sent, Sink,
 };
 
 /// What each role may send in one step, in bytes. A packet counts as at least `PACKET_COST`.
 const BUDGET: u32 = 128 << 10;
 const PACKET_COST: u32 = 1024;
-
-/// The kernel's CRC-32, which uses the CPU's carry-less multiplication.
-pub(super) struct KernelCrc;
-
-impl Crc32 for KernelCrc {
-    #[inline]
-    fn update(state: u32, bytes: &[u8]) -> u32 {
-        kext::crc32_le(state, bytes)
-    }
-}
 
 /// The way to one destination.
 struct Lane<'a> {
@@ -41,8 +36,8 @@ struct Lane<'a> {
 
 pub(super) struct Wire<'a> {
     setup: &'a Setup,
-    /// The path of a connection. A datagram brings its own.
-    path: Option<&'a Path>,
+    /// The way of a connection. A datagram brings its own.
+    connection: Option<&'a Connection>,
     bh: &'a Bh,
     lane: Option<Lane<'a>>,
     /// The PSN of the first packet in the batch.
@@ -50,6 +45,8 @@ pub(super) struct Wire<'a> {
     spent: u32,
     /// Whether to take data in bulk, or leave that to another CPU.
     takes_bulk: bool,
+    holds_acks: bool,
+    ack: Option<Header>,
     traffic: Traffic,
 }
 
@@ -57,24 +54,36 @@ impl<'a> Wire<'a> {
     #[inline]
     pub(super) fn new(
         setup: &'a Setup,
-        path: Option<&'a Path>,
+        connection: Option<&'a Connection>,
         takes_bulk: bool,
+        holds_acks: bool,
         bh: &'a Bh,
     ) -> Self {
         Self {
             setup,
-            path,
+            connection,
             bh,
             lane: None,
             first: Psn::default(),
             spent: 0,
             takes_bulk,
+            holds_acks,
+            ack: None,
             traffic: Traffic::default(),
         }
     }
 
     pub(super) fn traffic(&self) -> Traffic {
         self.traffic
+    }
+
+    /// The acknowledgement that has been held back, if any.
+    #[inline]
+    pub(super) fn parting_ack(&self) -> Option<PartingAck> {
+        Some(PartingAck {
+            header: self.ack?,
+            flow: self.connection?.flow,
+        })
     }
 
     /// Counts `packets` of `length` bytes each.
@@ -98,42 +107,43 @@ impl<'a> Wire<'a> {
     /// Makes the lane lead to the destination of `packet`.
     #[inline]
     fn steer(&mut self, host: &Host<'_>, packet: &Outgoing) -> Result<(), SendError> {
-        let path = match self.setup.identity.service {
-            Service::Ud => self.datagram_path(host, packet),
-            _ if self.lane.is_some() => return Ok(()),
-            _ => self.path,
-        };
-        let path = path.ok_or(SendError::BadAddress)?;
+        if self.setup.identity.service != Service::Ud {
+            if self.lane.is_none() {
+                let Connection { path, flow } = self.connection.ok_or(SendError::BadAddress)?;
+                self.open(path, flow);
+            }
+            return Ok(());
+        }
+        let path = (self.datagram_path(host, packet)).ok_or(SendError::BadAddress)?;
         let flow = path.flow(&self.setup.identity, packet.header.destination);
         if self.lane.as_ref().is_none_or(|lane| lane.flow != flow) {
             self.send_batch().map_err(SendError::Congested)?;
-            self.lane = Some(self.open(path, flow));
+            self.open(path, &flow);
         }
         Ok(())
     }
 
-    fn open(&self, path: &Path, flow: Flow) -> Lane<'a> {
+    fn open(&mut self, path: &Path, flow: &Flow) {
         let device = &*self.setup.device;
-        let mut lane = Lane {
-            flow,
+        let lane = self.lane.insert(Lane {
+            flow: *flow,
             batch: None,
             may_batch: params::BATCHING.get(),
             loopback: None,
-        };
+        });
         if path.is_local {
-            lane.batch = Batch::unrouted(&device.namespace, &flow, self.bh);
+            lane.batch = Batch::unrouted(&device.namespace, flow, self.bh);
             lane.loopback = Some(Ingress {
                 ifindex: flow.ifindex,
                 vlan_id: path.vector.vlan_id,
                 ..Ingress::by(&device.netdev)
             });
-        } else if let Some(route) = device.namespace.route(&flow, self.bh) {
-            lane.batch = Some(Batch::new(&route));
+        } else {
+            lane.batch = Batch::routed(&device.namespace, flow, self.bh);
             // A batch needs a UDP checksum and predictable IPv4 IDs. Only a reliable connection can
             // notice a path that breaks on either, and mend it.
             lane.may_batch &= self.setup.identity.service == Service::Rc;
         }
-        lane
     }
 
     /// Adds `packet` to the batch, or gives `None` if there is no room for it.
@@ -148,15 +158,9 @@ impl<'a> Wire<'a> {
             host.add(Counter::SendError, 1);
             return Ok(Some(Sent::Leading));
         };
-        let pushed = batch.push(frame.size(), |network, buffer| {
-            let fill = |payload: &mut [u8]| match packet.source {
-                Some(source) => host.read(source, payload),
-                None => Ok(()),
-            };
-            match frame.write::<KernelCrc, _>(network, buffer, fill) {
-                Some(filled) => filled.map_err(SendError::Fault),
-                None => Err(SendError::BadAddress),
-            }
+        let pushed = push(batch, frame, |payload| match packet.source {
+            Some(source) => host.read(source, payload),
+            None => Ok(()),
         });
         match pushed {
             Ok(()) if batch.len() > 1 => Ok(Some(Sent::Joined)),
@@ -183,34 +187,24 @@ impl<'a> Wire<'a> {
             return Ok(());
         }
         let (device, bh) = (&*self.setup.device, self.bh);
-        let (packets, bytes) = (batch.len(), batch.wire_len());
-        let outcome = match loopback.and_then(|ingress| batch.loop_back(ingress)) {
+        let send = |batch: &mut Batch<'a>| match loopback.and_then(|by| batch.loop_back(by)) {
             Some(datagrams) => {
                 ingress::dispatch(device, datagrams, Caller::Loopback, bh);
                 Outcome::Sent
             }
             None => batch.send(),
         };
-        match outcome {
-            Outcome::Sent => {
-                device.counters.sent(packets, bytes, bh);
-                if packets > 1 {
-                    device.counters.add(Counter::SentBatches, 1, bh);
-                }
-            }
-            Outcome::Lost => device.counters.add(Counter::SendError, packets, bh),
-            Outcome::Congested => {
-                device.counters.add(Counter::SendCongested, 1, bh);
-                return Err(self.first);
-            }
-        }
-        Ok(())
+        (account(device, batch, send, bh).then_some(())).ok_or(self.first)
     }
 }
 
 impl<'h> Sink<Host<'h>> for Wire<'_> {
     #[inline]
     fn send(&mut self, host: &mut Host<'h>, packet: &Outgoing) -> Result<Sent, SendError> {
+        if self.holds_acks && matches!(packet.header.body, Body::Response(Response::Ack { .. })) {
+            self.ack = Some(packet.header);
+            return Ok(Sent::Leading);
+        }
         if !self.takes_bulk && packet.length >= BULK {
             return Err(SendError::Yield);
         }
@@ -261,11 +255,7 @@ impl<'h> Sink<Host<'h>> for Wire<'_> {
                     break;
                 };
                 frame.renumber(packet.header.psn.after(taken).after(1));
-                let pushed = batch.push(frame.size(), |network, buffer| {
-                    let written = frame.write::<KernelCrc, _>(network, buffer, |to| part.read(to));
-                    written.and_then(Result::ok).ok_or(())
-                });
-                if pushed.is_err() {
+                if push(batch, &frame, |to| part.read(to).map_err(|_| Fault::Denied)).is_err() {
                     break;
                 }
                 taken = taken.wrapping_add(1);

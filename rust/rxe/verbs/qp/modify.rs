@@ -92,7 +92,9 @@ pub(super) fn modify(
             return Ok(());
         }
         engine.transport.attributes = transport_attributes;
-        engine.path = path.or(engine.path);
+        if let Some(path) = path {
+            engine.connect(path);
+        }
         if let Some(replies) = &mut replies {
             core::mem::swap(&mut engine.stores.replies, replies);
         }
