@@ -13,6 +13,11 @@ bool rxe_shim_in_hardirq_or_irqs_off(void)
 	return in_hardirq() || irqs_disabled();
 }
 
+bool rxe_shim_in_interrupt(void)
+{
+	return in_interrupt();
+}
+
 /* Bottom halves being off holds off RCU already, but lockdep wants to see the lock. */
 void rxe_shim_bh_enter(void)
 {

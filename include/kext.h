@@ -15,6 +15,7 @@
 #include <linux/xarray.h>
 
 bool rxe_shim_in_hardirq_or_irqs_off(void);
+bool rxe_shim_in_interrupt(void);
 void rxe_shim_bh_enter(void);
 void rxe_shim_bh_exit(void);
 

@@ -62,3 +62,11 @@ impl Drop for BhGuard {
         unsafe { sys::rxe_shim_bh_exit() };
     }
 }
+
+/// Returns whether a softirq raised now would run on the way out of the caller's context. Any other
+/// waits for `ksoftirqd`, which cannot move to an idle CPU.
+#[inline]
+pub fn softirq_is_near() -> bool {
+    // SAFETY: No preconditions.
+    unsafe { sys::rxe_shim_in_interrupt() }
+}

@@ -20,7 +20,7 @@ mod table;
 mod timer;
 mod work;
 
-pub use bh::{Bh, BhGuard};
+pub use bh::{softirq_is_near, Bh, BhGuard};
 pub use counters::Counters;
 pub use cpu::{AtomicCpu, Cpu};
 pub use lock::{BhLock, BhLockGuard};

@@ -37,19 +37,19 @@ impl Runtime {
     /// Creates the work queues. Fails with `EBUSY` if the module has a `Runtime` already.
     pub fn new(name: &CStr) -> Result<Self> {
         // Block devices and file systems write back through us.
-        Self::open(name, sys::WQ_MEM_RECLAIM)
+        Self::open(name, sys::WQ_UNBOUND | sys::WQ_MEM_RECLAIM)
     }
 
     /// As [`new`](Self::new), for work that may wait for any other work. In return, it may make no
-    /// progress when memory is short.
+    /// progress when memory is short. The work stays on the CPU that queues it, with warm caches.
     pub fn outside_reclaim(name: &CStr) -> Result<Self> {
-        Self::open(name, 0)
+        Self::open(name, sys::WQ_PERCPU)
     }
 
     fn open(name: &CStr, flags: c_uint) -> Result<Self> {
         USERS.cmpxchg(0, 1, Full).map_err(|_| EBUSY)?;
         let runtime = Self(());
-        THREADED.open(name, sys::WQ_UNBOUND | flags)?;
+        THREADED.open(name, flags)?;
         SOFTIRQ.open(name, sys::WQ_BH | sys::WQ_PERCPU)?;
         HIGH_SOFTIRQ.open(name, sys::WQ_BH | sys::WQ_PERCPU | sys::WQ_HIGHPRI)?;
         Ok(runtime)

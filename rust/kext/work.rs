@@ -46,7 +46,7 @@ pub trait WorkHandler<const ID: u32 = 0>: Send + Sync + Sized + 'static {
     fn run_work(this: ArcBorrow<'_, Self>);
 }
 
-/// Work for a kernel thread, on any CPU. It makes progress even when memory is short.
+/// Work for a kernel thread, of the kind that the [`Runtime`](crate::Runtime) was made for.
 #[pin_data]
 pub struct Work<T, const ID: u32 = 0> {
     #[pin]

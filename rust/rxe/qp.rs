@@ -11,8 +11,8 @@ mod direct;
 mod engine;
 mod host;
 mod inbox;
-mod pager;
 mod packet;
+mod pager;
 mod placement;
 mod sends;
 mod visit;
@@ -180,7 +180,11 @@ impl Qp {
     pub(crate) fn kick(this: ArcBorrow<'_, Self>) {
         // Bottom halves come on between the steps, which lets what was sent travel on.
         for _ in 0..POSTER_STEPS {
-            let Some(bh) = BhGuard::try_new() else { break };
+            let bh = match BhGuard::try_new() {
+                Some(bh) => bh,
+                None if kext::softirq_is_near() => break,
+                None => return Work::queue(this),
+            };
             let step = (this.directions.for_post(&this.setup, &bh))
                 .unwrap_or_else(|| Self::step(this, true, &bh));
             if step != Step::Here {
