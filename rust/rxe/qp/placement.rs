@@ -16,7 +16,7 @@ use super::{engine::Step, Qp, Setup};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
 use net::{DatagramQueue, Datagrams};
-use roce::{wire::Service, Nanos, Psn, Transport};
+use roce::{wire::{self, Service}, Nanos, Psn, Transport};
 
 /// A payload from this size on is data in bulk.
 pub(super) const BULK: u32 = 256;
@@ -104,14 +104,19 @@ impl Directions {
     #[inline]
     pub(super) fn for_arrival(&self, setup: &Setup, run: &Datagrams, bh: &Bh) -> Option<Step> {
         let traffic = Traffic::of(run);
-        if !self.is_sustained(setup, traffic) {
+        if !traffic.is_bulk {
             return None;
         }
-        if traffic.bytes >= MEDIUM {
+        let last = run.peek(run.len().wrapping_sub(1));
+        let is_continued = last.is_some_and(|bth| wire::is_continued(&bth));
+        let is_sustained = self.is_sustained(setup, traffic);
+        if is_sustained && traffic.bytes >= if is_continued { LARGE } else { MEDIUM } {
             return Some(self.hand_over(bh));
         }
-        self.is_gathering.store(true, Relaxed);
-        Some(Step::Here)
+        (is_sustained || is_continued).then(|| {
+            self.is_gathering.store(true, Relaxed);
+            Step::Here
+        })
     }
 
     /// Where to leave the `arrivals` that were left to gather, if they have become many.
