@@ -18,6 +18,11 @@ bool rxe_shim_in_interrupt(void)
 	return in_interrupt();
 }
 
+bool rxe_shim_in_user_task(void)
+{
+	return in_task() && !(current->flags & PF_KTHREAD);
+}
+
 /* Bottom halves being off holds off RCU already, but lockdep wants to see the lock. */
 void rxe_shim_bh_enter(void)
 {

@@ -16,6 +16,7 @@
 
 bool rxe_shim_in_hardirq_or_irqs_off(void);
 bool rxe_shim_in_interrupt(void);
+bool rxe_shim_in_user_task(void);
 void rxe_shim_bh_enter(void);
 void rxe_shim_bh_exit(void);
 

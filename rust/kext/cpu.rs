@@ -36,6 +36,13 @@ impl Cpu {
         }
     }
 
+    /// Returns the next CPU if the caller is a user's process, which has its own use for this one.
+    #[inline]
+    pub fn away_from_user(bh: &Bh) -> Option<Self> {
+        // SAFETY: No preconditions.
+        unsafe { sys::rxe_shim_in_user_task() }.then(|| Self::next_door(bh))
+    }
+
     #[inline]
     pub(crate) fn online(self, _: &Bh) -> Option<Online<'_>> {
         // SAFETY: The number is in range by the type invariant.

@@ -77,14 +77,15 @@ impl Cq {
         aftermath.wakes |= fired.is_some();
     }
 
-    /// Notifies the consumer if `aftermath` calls for it: a kernel user here or `next_door`. Hold
-    /// no lock.
+    /// Notifies the consumer if `aftermath` calls for it: a kernel user here, unless it `is_peer`
+    /// of a process that is posting on this CPU. Hold no lock.
     #[inline]
-    pub(crate) fn settle(&self, aftermath: Aftermath, next_door: bool, bh: &Bh) {
-        match (aftermath.wakes, next_door) {
-            (false, _) => {}
-            (true, false) => self.events.completion(),
-            (true, true) => self.events.completion_on(Cpu::next_door(bh), bh),
+    pub(crate) fn settle(&self, aftermath: Aftermath, is_peer: bool, bh: &Bh) {
+        if aftermath.wakes {
+            match is_peer.then(|| Cpu::away_from_user(bh)).flatten() {
+                Some(cpu) => self.events.completion_on(cpu, bh),
+                None => self.events.completion(),
+            }
         }
     }
 

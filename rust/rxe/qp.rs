@@ -52,9 +52,9 @@ use roce::{Identity, Nanos, State};
 
 /// How many steps a poster takes before it leaves the rest to a softirq.
 const POSTER_STEPS: usize = 16;
-/// How long a poster waits for the engine. Who is inside is mostly sending an ACK for the message
-/// that this one answers, and has better things to do next.
-const POSTER_PATIENCE: Nanos = 10_000;
+/// How long a process waits for the engine. Who is inside is mostly done with the message that
+/// this one answers, and has better things to do next.
+const USER_PATIENCE: Nanos = 10_000;
 
 /// The two softirq work items, which take turns. One that queued itself would run again at once,
 /// and keep the network's softirq from moving on what it has sent.
@@ -70,6 +70,14 @@ pub(crate) enum Caller {
     Network,
     /// A queue pair of the same device, from inside which no other may run.
     Loopback,
+}
+
+/// Who has posted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Poster {
+    User,
+    /// It mostly has more to post, which then leaves together.
+    Kernel,
 }
 
 /// What a queue pair is for its whole life.
@@ -135,8 +143,12 @@ impl Qp {
     }
 
     /// Goes into the engine once, unless another CPU is there, and tells where to go on.
-    fn step(this: ArcBorrow<'_, Self>, poster: bool, bh: &Bh) -> Step {
-        let patience = if poster { POSTER_PATIENCE } else { 0 };
+    fn step(this: ArcBorrow<'_, Self>, poster: Option<Poster>, bh: &Bh) -> Step {
+        let patience = if poster == Some(Poster::User) {
+            USER_PATIENCE
+        } else {
+            0
+        };
         let Some(mut visit) = Visit::try_new(&this, patience, bh) else {
             return Step::None;
         };
@@ -145,7 +157,7 @@ impl Qp {
         };
         let now = kext::now();
         let next = direct::step(&this, engine, now, bh)
-            .unwrap_or_else(|| engine.step(&this, poster, now, bh));
+            .unwrap_or_else(|| engine.step(&this, poster.is_some(), now, bh));
         let mut has_news = visit.end(next.latest);
         if (next.ack.as_ref()).is_some_and(|ack| !ack.send(&this.setup.device, bh)) {
             this.engine.signal(ACK_REFUSED);
@@ -173,11 +185,11 @@ impl Qp {
 
     /// Takes a step here and now, unless another CPU is at it, and leaves the rest to a softirq.
     fn run(this: ArcBorrow<'_, Self>, bh: &Bh) {
-        Self::go_on::<TOCK>(this, Self::step(this, false, bh), bh);
+        Self::go_on::<TOCK>(this, Self::step(this, None, bh), bh);
     }
 
     /// Runs the queue pair for a poster, in any context: at once if packets can be sent from there.
-    pub(crate) fn kick(this: ArcBorrow<'_, Self>) {
+    pub(crate) fn kick(this: ArcBorrow<'_, Self>, poster: Poster) {
         // Bottom halves come on between the steps, which lets what was sent travel on.
         for _ in 0..POSTER_STEPS {
             let bh = match BhGuard::try_new() {
@@ -186,7 +198,7 @@ impl Qp {
                 None => return Work::queue(this),
             };
             let step = (this.directions.for_post(&this.setup, &bh))
-                .unwrap_or_else(|| Self::step(this, true, &bh));
+                .unwrap_or_else(|| Self::step(this, Some(poster), &bh));
             if step != Step::Here {
                 return Self::go_on::<TICK>(this, step, &bh);
             }
@@ -254,7 +266,7 @@ impl BhWorkHandler<TICK> for Qp {
 
     fn run_bh_work(this: ArcBorrow<'_, Self>, bh: &Bh) {
         let elsewhere = this.directions.for_gathered(&this.arrivals, bh);
-        let step = elsewhere.unwrap_or_else(|| Self::step(this, false, bh));
+        let step = elsewhere.unwrap_or_else(|| Self::step(this, None, bh));
         Self::go_on::<TOCK>(this, step, bh);
     }
 }
@@ -267,7 +279,7 @@ impl BhWorkHandler<TOCK> for Qp {
     }
 
     fn run_bh_work(this: ArcBorrow<'_, Self>, bh: &Bh) {
-        Self::go_on::<TICK>(this, Self::step(this, false, bh), bh);
+        Self::go_on::<TICK>(this, Self::step(this, None, bh), bh);
     }
 }
 

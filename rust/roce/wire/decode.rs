@@ -18,7 +18,12 @@ pub fn destination(bth: &[u8; BTH_LEN]) -> Qpn {
 pub fn is_continued(bth: &[u8; BTH_LEN]) -> bool {
     matches!(
         bth[0] & !SERVICE_MASK,
-        SEND_FIRST | SEND_MIDDLE | WRITE_FIRST | WRITE_MIDDLE | READ_RESPONSE_FIRST | READ_RESPONSE_MIDDLE
+        SEND_FIRST
+            | SEND_MIDDLE
+            | WRITE_FIRST
+            | WRITE_MIDDLE
+            | READ_RESPONSE_FIRST
+            | READ_RESPONSE_MIDDLE
     ) && bth[0] != CNP
 }
 

@@ -16,7 +16,10 @@ use super::{engine::Step, Qp, Setup};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
 use net::{DatagramQueue, Datagrams};
-use roce::{wire::{self, Service}, Nanos, Psn, Transport};
+use roce::{
+    wire::{self, Service},
+    Nanos, Psn, Transport,
+};
 
 /// A payload from this size on is data in bulk.
 pub(super) const BULK: u32 = 256;
@@ -71,9 +74,7 @@ pub(super) struct Directions {
     is_light: Atomic<bool>,
     /// No request has left since the data before the last.
     is_sink: Atomic<bool>,
-    /// Packets have been left to gather on the CPU where they arrived.
-    is_gathering: Atomic<bool>,
-    /// The CPU that arriving data was last left to.
+    /// The CPU that arriving data is left to.
     receiver: AtomicCpu,
 }
 
@@ -83,7 +84,6 @@ impl Directions {
             posts: Lease::new(),
             is_light: Atomic::new(false),
             is_sink: Atomic::new(true),
-            is_gathering: Atomic::new(false),
             receiver: AtomicCpu::new(Cpu::current(bh)),
         }
     }
@@ -110,36 +110,26 @@ impl Directions {
         let last = run.peek(run.len().wrapping_sub(1));
         let is_continued = last.is_some_and(|bth| wire::is_continued(&bth));
         let is_sustained = self.is_sustained(setup, traffic);
-        if is_sustained && traffic.bytes >= if is_continued { LARGE } else { MEDIUM } {
-            return Some(self.hand_over(bh));
-        }
-        (is_sustained || is_continued).then(|| {
-            self.is_gathering.store(true, Relaxed);
-            Step::Here
-        })
-    }
-
-    /// Where to leave the `arrivals` that were left to gather, if they have become many.
-    #[inline]
-    pub(super) fn for_gathered(&self, arrivals: &DatagramQueue, bh: &Bh) -> Option<Step> {
-        if !self.is_gathering.load(Relaxed) {
+        if !is_sustained && !is_continued {
             return None;
         }
-        self.is_gathering.store(false, Relaxed);
-        (arrivals.size() >= LARGE as usize).then(|| self.hand_over(bh))
+        let cpu = Cpu::next_door(bh);
+        self.receiver.set(cpu);
+        let goes_now = is_sustained && traffic.bytes >= if is_continued { LARGE } else { MEDIUM };
+        Some(if goes_now { Step::On(cpu) } else { Step::Here })
+    }
+
+    /// Where to leave the `arrivals` that have gathered, if they have become many.
+    #[inline]
+    pub(super) fn for_gathered(&self, arrivals: &DatagramQueue, bh: &Bh) -> Option<Step> {
+        let cpu = (arrivals.size() >= LARGE as usize).then(|| self.receiver.get())?;
+        (cpu != Cpu::current(bh)).then_some(Step::On(cpu))
     }
 
     /// The CPU to leave the packets behind `taken` to, if any.
     #[inline]
     pub(super) fn for_backlog(&self, setup: &Setup, taken: Traffic) -> Option<Cpu> {
         (taken.bytes >= MEDIUM && self.is_sustained(setup, taken)).then(|| self.receiver.get())
-    }
-
-    #[inline]
-    fn hand_over(&self, bh: &Bh) -> Step {
-        let cpu = Cpu::next_door(bh);
-        self.receiver.set(cpu);
-        Step::On(cpu)
     }
 
     /// One of many queue pairs may get too little to tell, so they share the device's lease.

@@ -25,7 +25,7 @@ pub(super) struct Visit<'a> {
     qp: ArcBorrow<'a, Qp>,
     engine: BhLockGuard<'a, Option<KBox<Engine>>>,
     bh: &'a Bh,
-    /// This CPU works for the other end of the connection, so this end's user gets another.
+    /// This CPU works for the other end of the connection.
     pub(super) is_peer: bool,
 }
 

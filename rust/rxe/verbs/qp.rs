@@ -8,7 +8,7 @@ use crate::{
     abi,
     device::Device,
     limits::{MAX_INLINE, MAX_SGE, MAX_WR},
-    qp::{Engine, Growth, Qp, Sends, Setup},
+    qp::{self, Engine, Growth, Qp, Sends, Setup},
     receives::Receives,
 };
 use kernel::{
@@ -176,7 +176,7 @@ impl rdma::QueuePair<Device> for QpHandle {
         if let Posting::User(growth) = &self.posting {
             growth.keep_up(self.qp.as_arc_borrow());
         }
-        Qp::kick(self.qp.as_arc_borrow());
+        Qp::kick(self.qp.as_arc_borrow(), qp::Poster::User);
         Ok(())
     }
 
@@ -186,7 +186,7 @@ impl rdma::QueuePair<Device> for QpHandle {
             _ => return Err(EINVAL),
         };
         let result = list.try_for_each(|wr| poster.post(wr));
-        Qp::kick(self.qp.as_arc_borrow());
+        Qp::kick(self.qp.as_arc_borrow(), qp::Poster::Kernel);
         result
     }
 
@@ -196,7 +196,7 @@ impl rdma::QueuePair<Device> for QpHandle {
         }
         let result = self.receives.post(list);
         if self.qp.is_in(&[State::Error]) {
-            Qp::kick(self.qp.as_arc_borrow());
+            Qp::kick(self.qp.as_arc_borrow(), qp::Poster::Kernel);
         }
         result
     }

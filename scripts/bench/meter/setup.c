@@ -133,7 +133,7 @@ MEASURE(connections)
 	struct rdma_event_channel *server = rdma_create_event_channel();
 	struct sockaddr_in address = server_address();
 	struct rdma_cm_id *listener;
-	const int count = 50;
+	const int count = 200;
 	double start;
 
 	CHECK(client && server);
