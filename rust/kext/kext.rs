@@ -9,6 +9,8 @@
 mod bh;
 mod counters;
 mod cpu;
+pub mod fifo;
+mod global;
 mod lock;
 pub mod netdev;
 mod param;
@@ -23,6 +25,8 @@ mod work;
 pub use bh::{softirq_is_near, Bh, BhGuard};
 pub use counters::Counters;
 pub use cpu::{AtomicCpu, Cpu};
+pub use fifo::Fifo;
+pub use global::{Global, Published};
 pub use lock::{BhLock, BhLockGuard};
 pub use param::{Param, ParamValue};
 pub use runner::Runner;

@@ -9,7 +9,6 @@
 
 mod buffer;
 mod completion;
-mod fifo;
 mod kernel_cq;
 mod kernel_qp;
 mod kernel_wr;

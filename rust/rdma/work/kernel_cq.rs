@@ -2,9 +2,10 @@
 
 //! The completion queue of a kernel ULP.
 
-use super::{fifo::Fifo, kernel_qp::Addressee, Completion, Retired};
+use super::{kernel_qp::Addressee, Completion, Retired};
 use core::{mem::MaybeUninit, slice};
 use kernel::prelude::*;
+use kext::Fifo;
 
 struct Entry {
     id: u64,

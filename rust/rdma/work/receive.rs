@@ -4,12 +4,12 @@
 
 use super::{
     buffer::{total_length, Loan},
-    fifo::Fifo,
     Buffers, KernelQp, KernelReceiveWr, Retired, Sge,
 };
 use crate::mem::charged;
 use core::mem;
 use kernel::{new_spinlock_irq, prelude::*, sync::SpinLockIrq};
+use kext::Fifo;
 
 /// How many requests and list entries together a resize may move, which it does with interrupts off.
 const MAX_MOVED: usize = 8192;

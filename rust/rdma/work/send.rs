@@ -3,8 +3,7 @@
 //! The private store of a QP's uncompleted send requests.
 
 use super::{
-    buffer::Loan, fifo::advance, slots::Slots, Buffers, Filled, KernelQp, KernelSendWr, Retired,
-    Room, SendWr,
+    buffer::Loan, slots::Slots, Buffers, Filled, KernelQp, KernelSendWr, Retired, Room, SendWr,
 };
 use crate::mem::charged;
 use kernel::{
@@ -15,6 +14,7 @@ use kernel::{
         Arc, SpinLockIrq,
     },
 };
+use kext::fifo::advance;
 
 /// The size of a send queue.
 #[derive(Clone, Copy)]
