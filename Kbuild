@@ -3,13 +3,16 @@
 export RDMA_RXE_VERSION := 0.1.0
 
 # Each area has include/<area>.h, include/<area>.c and rust/sys/<area>.list.
-areas := kext mad net rdma rdma_mem
+driver-areas := kext net rdma rdma_mem
+areas := $(driver-areas) mad sock ulp
 
 crate-object = $(foreach c,$(1),rust/$(c)/$(c).o)
 libraries := sys kext net rdma roce
-library-objects := $(call crate-object,$(libraries)) $(patsubst %,include/%.o,$(filter-out mad,$(areas)))
+library-objects := $(call crate-object,$(libraries)) $(driver-areas:%=include/%.o)
 cm-libraries := cm mad
 cm-objects := $(call crate-object,ib_cm $(cm-libraries) sys kext) include/kext.o include/mad.o
+sdp-libraries := sdp sock ulp
+sdp-objects := $(call crate-object,$(sdp-libraries) sys kext) include/kext.o include/sock.o include/ulp.o
 
 obj-m += rdma_rxe.o
 rdma_rxe-y := $(call crate-object,rxe) $(library-objects)
@@ -19,6 +22,12 @@ ifeq ($(CONFIG_INFINIBAND),m)
 obj-m += ib_cm.o
 ib_cm-y := $(cm-objects)
 always-m += ib_cm.checked
+endif
+
+ifeq ($(CONFIG_INFINIBAND_ADDR_TRANS),y)
+obj-m += ib_sdp.o
+ib_sdp-y := $(call crate-object,ib_sdp) $(sdp-objects)
+always-m += ib_sdp.checked
 endif
 
 # With CONFIG_KUNIT=m, `#[kunit_tests]` expands to nothing.
@@ -31,6 +40,13 @@ ifeq ($(RUST_CM_TESTS),y)
 obj-m += ib_cm_one_agent.o
 ib_cm_one_agent-y := $(cm-objects) kunit/one_agent.o
 LDFLAGS_ib_cm_one_agent.o := --wrap=ib_register_mad_agent --wrap=ib_create_send_mad
+
+# ib_sdp without the rule that keeps credits for replies, which a test needs to see hang.
+obj-m += ib_sdp_no_rule.o
+ib_sdp_no_rule-y := kunit/no_rule.o $(sdp-objects)
+RUSTFLAGS_kunit/no_rule.o += --cfg sdp_without_the_rule
+$(obj)/kunit/no_rule.o: $(src)/rust/ib_sdp/ib_sdp.rs FORCE
+	+$(call if_changed_rule,rustc_o_rs)
 endif
 
 ifeq ($(RUST_CM_TESTS)$(CONFIG_DEBUG_KMEMLEAK),yy)
@@ -41,6 +57,7 @@ endif
 # Kbuild's rustc command breaks on an object that belongs to two modules.
 $(addprefix $(obj)/,$(library-objects)): private modname-multi := rdma_rxe
 $(addprefix $(obj)/,$(filter-out $(library-objects),$(cm-objects))): private modname-multi := ib_cm
+$(addprefix $(obj)/,$(filter-out $(library-objects),$(sdp-objects))): private modname-multi := ib_sdp
 
 CFLAGS_include/kext.o := -DRDMA_RXE_VERSION='"$(RDMA_RXE_VERSION)"'
 
@@ -50,9 +67,9 @@ no-panic-lints := arithmetic_side_effects expect_used indexing_slicing panic \
 rustflags-y += $(addprefix -Dclippy::,$(no-panic-lints))
 
 rustflags-y += -L $(obj)/rust
-clean-files += $(patsubst %,rust/lib%.rmeta,$(libraries) $(cm-libraries) sim)
+clean-files += $(patsubst %,rust/lib%.rmeta,$(libraries) $(cm-libraries) $(sdp-libraries) sim)
 
-$(foreach c,$(libraries) $(cm-libraries) sim,$(eval \
+$(foreach c,$(libraries) $(cm-libraries) $(sdp-libraries) sim,$(eval \
 	RUSTFLAGS_$(call crate-object,$(c)) += --emit=metadata=$(obj)/rust/lib$(c).rmeta))
 
 # $(call uses,OBJECT,CRATES) lets the crate built as OBJECT name the library CRATES.
@@ -67,6 +84,10 @@ $(eval $(call uses,rust/rdma/rdma.o,sys kext))
 $(eval $(call uses,rust/rxe/rxe.o,sys kext net rdma roce))
 $(eval $(call uses,rust/mad/mad.o,sys cm))
 $(eval $(call uses,rust/ib_cm/ib_cm.o,kext cm mad))
+$(eval $(call uses,rust/sock/sock.o,sys))
+$(eval $(call uses,rust/ulp/ulp.o,sys kext sock))
+$(eval $(call uses,rust/ib_sdp/ib_sdp.o,kext sdp sock ulp))
+$(eval $(call uses,kunit/no_rule.o,kext sdp sock ulp))
 $(eval $(call uses,rust/sim/sim.o,kext roce))
 $(eval $(call uses,kunit/rdma_rxe_kunit.o,kext rdma sim))
 
@@ -86,7 +107,7 @@ quiet_cmd_check_symbols = CHECK   $<
 	echo "warning: $(basename $(<F)).ko may use too much stack as built for this kernel" >&2; touch $@
 
 always-m += rdma_rxe.checked
-$(obj)/rdma_rxe.checked $(obj)/ib_cm.checked: $(obj)/%.checked: $(obj)/%.o \
+$(obj)/rdma_rxe.checked $(obj)/ib_cm.checked $(obj)/ib_sdp.checked: $(obj)/%.checked: $(obj)/%.o \
 		$(wildcard $(src)/scripts/check-*) $(src)/scripts/allowed-symbols.txt FORCE
 	$(call if_changed,check_symbols)
 

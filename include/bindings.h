@@ -6,3 +6,5 @@
 #include "net.h"
 #include "rdma.h"
 #include "rdma_mem.h"
+#include "sock.h"
+#include "ulp.h"

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from rig import Cm, Guest, build, kernels, paths
+from rig import Cm, Guest, build, kernels, paths, sdp
 
 from .tally import FOLDER, Tally, run_and_keep
 
@@ -21,6 +21,7 @@ def gates(tally: Tally) -> None:
     build.modules()
     tally.check("the module imports no panic", "scripts/check-symbols", paths.MODULE)
     tally.check("ib_cm.ko imports no panic", "scripts/check-symbols", Cm.OURS.file)
+    tally.check("ib_sdp.ko imports no panic", "scripts/check-symbols", sdp.MODULE)
     modules = [file.with_suffix(".ko") for file in sorted(paths.MODULES.glob("*.checked"))]
     tally.check("no module takes too much stack", "scripts/check-stack", *modules)
     status, output = run_and_keep("scripts/test-build-checks", paths.KERNEL)

@@ -16,7 +16,7 @@ Every wait raises `KernelError` if the guest has died or its kernel has reported
 a warning, an oops or a stall. Nothing is built unless `rig.build` is asked to.
 """
 
-from . import build, kernels, paths, topology
+from . import build, kernels, paths, sdp, topology
 from .drivers import Cm, Driver
 from .errors import CommandError, CommandTimeout, KernelError, RigError
 from .guest import Guest, two_guests
@@ -41,6 +41,7 @@ __all__ = [
     "emulated",
     "kernels",
     "paths",
+    "sdp",
     "topology",
     "two_guests",
 ]
