@@ -10,7 +10,7 @@ mod encode;
 mod icrc;
 mod opcode;
 
-pub use decode::{decode, destination, is_continued};
+pub use decode::{decode, destination};
 pub use encode::Frame;
 pub use icrc::Crc32;
 

@@ -13,20 +13,6 @@ pub fn destination(bth: &[u8; BTH_LEN]) -> Qpn {
     Qpn::new(u32::from_be_bytes([0, bth[5], bth[6], bth[7]]))
 }
 
-/// Whether more packets of its message are to come, read before anything has been checked.
-#[inline]
-pub fn is_continued(bth: &[u8; BTH_LEN]) -> bool {
-    matches!(
-        bth[0] & !SERVICE_MASK,
-        SEND_FIRST
-            | SEND_MIDDLE
-            | WRITE_FIRST
-            | WRITE_MIDDLE
-            | READ_RESPONSE_FIRST
-            | READ_RESPONSE_MIDDLE
-    ) && bth[0] != CNP
-}
-
 /// Checks the UDP payload `packet`, which came under the IP and UDP headers `network`, and splits
 /// it into its transport headers and its own payload.
 #[inline]

@@ -17,7 +17,7 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
 use net::{DatagramQueue, Datagrams};
 use roce::{
-    wire::{self, Service},
+    wire::Service,
     Nanos, Psn, Transport,
 };
 
@@ -30,7 +30,7 @@ const LARGE: u32 = 32 << 10;
 
 /// For how long after its last data a CPU remains the sender of a stream.
 const STREAM_GAP: Nanos = 20_000_000;
-/// Steps make a burst if they are this close and no request goes the other way.
+/// Arrivals make a burst if they are this close and no request goes the other way.
 const BURST_GAP: Nanos = 200_000;
 /// How many runs of packets make a burst of arrivals.
 const BURST_RUNS: u32 = 3;
@@ -104,19 +104,14 @@ impl Directions {
     #[inline]
     pub(super) fn for_arrival(&self, setup: &Setup, run: &Datagrams, bh: &Bh) -> Option<Step> {
         let traffic = Traffic::of(run);
-        if !traffic.is_bulk {
-            return None;
-        }
-        let last = run.peek(run.len().wrapping_sub(1));
-        let is_continued = last.is_some_and(|bth| wire::is_continued(&bth));
-        let is_sustained = self.is_sustained(setup, traffic);
-        if !is_sustained && !is_continued {
-            return None;
-        }
-        let cpu = Cpu::next_door(bh);
-        self.receiver.set(cpu);
-        let goes_now = is_sustained && traffic.bytes >= if is_continued { LARGE } else { MEDIUM };
-        Some(if goes_now { Step::On(cpu) } else { Step::Here })
+        self.is_sustained(setup, traffic).then(|| {
+            let cpu = Cpu::next_door(bh);
+            self.receiver.set(cpu);
+            match traffic.bytes {
+                MEDIUM.. => Step::On(cpu),
+                _ => Step::Here,
+            }
+        })
     }
 
     /// Where to leave the `arrivals` that have gathered, if they have become many.
@@ -186,30 +181,14 @@ pub(super) struct Report {
     pub(super) has_completed: bool,
 }
 
-/// Traffic in one direction, with no request in the other.
+/// The next PSN of the direction that a stream does not take, as it was last seen.
 #[derive(Default)]
-struct Burst {
-    length: u32,
-    ends: Nanos,
-    /// The next PSN of the other direction.
-    reverse: Psn,
-}
+struct Reverse(Option<Psn>);
 
-impl Burst {
-    /// Notes the next PSN of the other direction, and tells whether that has stood still.
+impl Reverse {
     #[inline]
-    fn is_one_way(&mut self, reverse: Psn) -> bool {
-        core::mem::replace(&mut self.reverse, reverse) == reverse
-    }
-
-    /// Adds `amount` to the burst, or starts another with it, and tells if it is `long` by now.
-    #[inline]
-    fn grow(&mut self, amount: u32, long: u32, now: Nanos) -> bool {
-        let before = if now < self.ends { self.length } else { 0 };
-        self.length = before.saturating_add(amount);
-        let is_long = self.length >= long;
-        self.ends = now.saturating_add(if is_long { BURST_END } else { BURST_GAP });
-        is_long
+    fn has_stood_still(&mut self, psn: Psn) -> bool {
+        self.0.replace(psn).is_none_or(|before| before == psn)
     }
 }
 
@@ -217,8 +196,10 @@ impl Burst {
 pub(super) struct Placement {
     /// The CPU that is sending a stream, and until when it counts as that.
     stream: Option<(Cpu, Nanos)>,
-    posts: Burst,
-    arrivals: Burst,
+    against_posts: Reverse,
+    against_arrivals: Reverse,
+    /// The runs of data that have arrived close together, and when the next is too late to count.
+    burst: (u32, Nanos),
 }
 
 impl Placement {
@@ -240,17 +221,7 @@ impl Placement {
         bh: &Bh,
     ) {
         if report.taken.is_bulk {
-            let is_sink = self.arrivals.is_one_way(transport.send_psn());
-            let is_first = self.arrivals.ends == 0;
-            qp.directions.is_sink.store(is_sink || is_first, Relaxed);
-            let runs = if is_sink || is_first {
-                report.taken.runs
-            } else {
-                0
-            };
-            if self.arrivals.grow(runs, BURST_RUNS, now) && runs > 0 {
-                qp.setup.device.influx.renew(now);
-            }
+            self.observe_arrivals(report.taken, qp, transport, now);
         }
         let is_leaving = self.observe_posts(&report, &qp.directions, transport, now);
         if report.sent.is_bulk {
@@ -261,6 +232,23 @@ impl Placement {
             };
             self.stream = Some((cpu, now.saturating_add(STREAM_GAP)));
         }
+    }
+
+    #[inline]
+    fn observe_arrivals(&mut self, taken: Traffic, qp: &Qp, transport: &Transport, now: Nanos) {
+        let is_sink = self.against_arrivals.has_stood_still(transport.send_psn());
+        qp.directions.is_sink.store(is_sink, Relaxed);
+        let runs = match self.burst {
+            _ if !is_sink => 0,
+            (before, ends) if now < ends => before.saturating_add(taken.runs),
+            _ => taken.runs,
+        };
+        let mut gap = BURST_GAP;
+        if runs >= BURST_RUNS {
+            qp.setup.device.influx.renew(now);
+            gap = BURST_END;
+        }
+        self.burst = (runs, now.saturating_add(gap));
     }
 
     /// Tells whether this post is the last that its poster sends itself.
@@ -274,7 +262,7 @@ impl Placement {
     ) -> bool {
         let Report { cause, sent, .. } = *report;
         let is_post = cause != Cause::Other;
-        let is_one_way = self.posts.is_one_way(transport.receive_psn());
+        let is_one_way = self.against_posts.has_stood_still(transport.receive_psn());
         let is_small = sent.packets > 0 && sent.bytes < LARGE;
         let (may_leave, is_pipeline) = match transport.identity().service {
             Service::Rc => (true, transport.has_outstanding()),
