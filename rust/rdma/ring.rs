@@ -139,13 +139,19 @@ impl Ring {
     }
 }
 
-/// The kernel's end of a ring that user space fills: a send, receive or shared receive queue.
-pub struct Consumer {
+/// The kernel's end of a ring. `OWN` is the place in the header of the index that it moves.
+pub struct End<const OWN: usize> {
     ring: Ring,
     index: u32,
 }
 
-impl Consumer {
+/// The kernel's end of a ring that user space fills: a send, receive or shared receive queue.
+pub type Consumer = End<CONSUMER>;
+
+/// The kernel's end of a ring that user space empties: a completion queue.
+pub type Producer = End<PRODUCER>;
+
+impl<const OWN: usize> End<OWN> {
     /// Creates an empty ring for at least `entries` entries of at least `entry_size` bytes.
     ///
     /// The memory is charged to the caller's cgroup, and only the caller's context can map it.
@@ -165,6 +171,14 @@ impl Consumer {
         self.ring.mask
     }
 
+    #[inline]
+    fn move_to(&mut self, index: u32) {
+        self.index = index;
+        self.ring.publish::<OWN>(index);
+    }
+}
+
+impl Consumer {
     /// Returns the number of unconsumed entries, which user space can also make fall.
     #[inline]
     pub fn occupancy(&self) -> u32 {
@@ -198,12 +212,6 @@ impl Consumer {
     /// Consumes every entry without reading it.
     pub fn discard_all(&mut self) {
         self.move_to(self.ring.peer_index::<PRODUCER>());
-    }
-
-    #[inline]
-    fn move_to(&mut self, index: u32) {
-        self.index = index;
-        self.ring.publish::<CONSUMER>(index);
     }
 }
 
@@ -271,32 +279,7 @@ impl Slot<'_> {
     }
 }
 
-/// The kernel's end of a ring that user space empties: a completion queue.
-pub struct Producer {
-    ring: Ring,
-    index: u32,
-}
-
 impl Producer {
-    /// Creates an empty ring for at least `entries` entries of at least `entry_size` bytes.
-    ///
-    /// The memory is charged to the caller's cgroup, and only the caller's context can map it.
-    pub fn new(udata: &Udata<'_>, entries: u32, entry_size: usize) -> Result<Self> {
-        let ring = Ring::new(udata, entries, entry_size)?;
-        Ok(Self { ring, index: 0 })
-    }
-
-    /// Returns what user space has to pass to `mmap`.
-    pub fn mmap_info(&self) -> MmapInfo {
-        self.ring.offer.info()
-    }
-
-    /// Returns how many entries fit.
-    #[inline]
-    pub fn capacity(&self) -> u32 {
-        self.ring.mask
-    }
-
     /// Returns the number of entries that user space says it has not read.
     #[inline]
     pub fn occupancy(&self) -> u32 {
@@ -315,8 +298,7 @@ impl Producer {
         unsafe {
             ptr::copy_nonoverlapping(bytes.as_ptr(), self.ring.slot(self.index), bytes.len())
         };
-        self.index = self.ring.step(self.index, 1);
-        self.ring.publish::<PRODUCER>(self.index);
+        self.move_to(self.ring.step(self.index, 1));
         Ok(())
     }
 }
