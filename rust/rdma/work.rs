@@ -23,6 +23,6 @@ pub use kernel_cq::{KernelCq, PollBuffer};
 pub use kernel_qp::{KernelQp, Retired};
 pub use kernel_wr::{KernelReceiveWr, KernelSendWr};
 pub use receive::{ReceiveQueue, ReceiveSlot};
-pub use request::{Destination, Extra, Opcode, Operation, Remote, SendFlags, SendWr};
+pub use request::{Destination, Extra, Operands, Operation, Remote, SendFlags, SendWr};
 pub use send::{Payload, Posted, Poster, SendLimits, SendQueue};
 pub use slots::{Filled, Room};

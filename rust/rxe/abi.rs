@@ -11,8 +11,8 @@ use rdma::{
     mem::Access,
     ring::{MmapInfo, Slot},
     work::{
-        Destination, Extra, Filled, Opcode, Operation, ReceiveSlot, Remote, Room, SendFlags,
-        SendWr, Sge, Status,
+        Destination, Filled, Operands, Operation, ReceiveSlot, Remote, Room, SendFlags, SendWr,
+        Sge, Status,
     },
 };
 use sys::{rxe_dma_info, rxe_recv_wqe, rxe_send_wqe, rxe_send_wr};
@@ -168,8 +168,17 @@ pub(crate) fn read_send(slot: Slot<'_>, is_datagram: bool, room: Room<'_>) -> (S
             let DatagramOperands { qpn, qkey, ah, .. } = slot.read(SEND_OPERANDS)?;
             wr.destination = Some(Destination { ah, qpn, qkey });
         }
-        let dma = slot.read(SEND_DMA)?;
-        let operation = read_operation(slot, &head, &dma)?;
+        let dma: Dma = slot.read(SEND_DMA)?;
+        let (extra, length) = (head.extra, dma.length);
+        let operation = Operation::decode(
+            head.opcode,
+            &Fields {
+                slot,
+                extra,
+                length,
+            },
+        )
+        .ok()?;
         let filled = read_payload(slot, &head, &dma, &operation, room).ok()?;
         wr.operation = operation;
         Some(filled)
@@ -177,72 +186,73 @@ pub(crate) fn read_send(slot: Slot<'_>, is_datagram: bool, room: Room<'_>) -> (S
     (wr, filled.unwrap_or(Filled::NOTHING))
 }
 
-fn read_operation(slot: Slot<'_>, head: &SendHead, dma: &Dma) -> Option<Operation> {
-    let immediate = u32::from_be(head.extra);
-    let remote = || {
-        let RdmaOperands { addr, rkey } = slot.read(SEND_OPERANDS)?;
-        Some(Remote { addr, rkey })
-    };
-    let opcode = Opcode::try_from(head.opcode).ok()?;
-    Some(match opcode {
-        Opcode::Send => Operation::Send(Extra::None),
-        Opcode::SendWithImmediate => Operation::Send(Extra::Immediate(immediate)),
-        Opcode::SendWithInvalidate => Operation::Send(Extra::Invalidate(head.extra)),
-        Opcode::Write | Opcode::WriteWithImmediate => Operation::Write {
-            remote: remote()?,
-            immediate: (opcode == Opcode::WriteWithImmediate).then_some(immediate),
-        },
-        Opcode::Read => Operation::Read { remote: remote()? },
-        Opcode::CompareSwap | Opcode::FetchAdd => {
-            let atomic: AtomicOperands = slot.read(SEND_OPERANDS)?;
-            let remote = Remote {
-                addr: atomic.addr,
-                rkey: atomic.rkey,
-            };
-            match opcode {
-                Opcode::CompareSwap => Operation::CompareSwap {
-                    remote,
-                    compare: atomic.compare_add,
-                    swap: atomic.swap,
-                },
-                _ => Operation::FetchAdd {
-                    remote,
-                    add: atomic.compare_add,
-                },
+/// A send slot, and those of its fields that have been copied already.
+struct Fields<'a> {
+    slot: Slot<'a>,
+    extra: u32,
+    length: u32,
+}
+
+impl Fields<'_> {
+    #[inline]
+    fn operands<T: FromBytes>(&self) -> Result<T> {
+        self.slot.read(SEND_OPERANDS).ok_or(EINVAL)
+    }
+}
+
+impl Operands for Fields<'_> {
+    #[inline]
+    fn extra(&self) -> u32 {
+        self.extra
+    }
+
+    #[inline]
+    fn remote(&self) -> Result<Remote> {
+        let RdmaOperands { addr, rkey } = self.operands()?;
+        Ok(Remote { addr, rkey })
+    }
+
+    #[inline]
+    fn atomic(&self) -> Result<(Remote, u64, u64)> {
+        let atomic: AtomicOperands = self.operands()?;
+        let (addr, rkey) = (atomic.addr, atomic.rkey);
+        Ok((Remote { addr, rkey }, atomic.compare_add, atomic.swap))
+    }
+
+    #[inline]
+    fn other(&self, opcode: u32) -> Result<Operation> {
+        Ok(match opcode {
+            sys::IB_WR_ATOMIC_WRITE => Operation::AtomicWrite {
+                remote: self.remote()?,
+                value: self.slot.read(SEND_DATA).ok_or(EINVAL)?,
+            },
+            sys::IB_WR_FLUSH => {
+                let flush: FlushOperands = self.operands()?;
+                let (addr, rkey) = (flush.addr, flush.rkey);
+                Operation::Flush {
+                    remote: Remote { addr, rkey },
+                    length: self.length,
+                    placement: flush.placement,
+                    selectivity: flush.selectivity,
+                }
             }
-        }
-        Opcode::AtomicWrite => Operation::AtomicWrite {
-            remote: remote()?,
-            value: slot.read(SEND_DATA)?,
-        },
-        Opcode::Flush => {
-            let flush: FlushOperands = slot.read(SEND_OPERANDS)?;
-            Operation::Flush {
-                remote: Remote {
-                    addr: flush.addr,
-                    rkey: flush.rkey,
-                },
-                length: dma.length,
-                placement: flush.placement,
-                selectivity: flush.selectivity,
+            sys::IB_WR_BIND_MW => {
+                let bind: BindOperands = self.operands()?;
+                let Ok(access) = Access::try_from(bind.access) else {
+                    return Ok(Operation::Invalid(Status::WindowBind));
+                };
+                Operation::BindWindow {
+                    window: bind.window,
+                    region: bind.region,
+                    key: bind.key as u8,
+                    access,
+                    addr: bind.addr,
+                    length: bind.length,
+                }
             }
-        }
-        Opcode::LocalInvalidate => Operation::LocalInvalidate { key: head.extra },
-        Opcode::BindWindow => {
-            let bind: BindOperands = slot.read(SEND_OPERANDS)?;
-            let Ok(access) = Access::try_from(bind.access) else {
-                return Some(Operation::Invalid(Status::WindowBind));
-            };
-            Operation::BindWindow {
-                window: bind.window,
-                region: bind.region,
-                key: bind.key as u8,
-                access,
-                addr: bind.addr,
-                length: bind.length,
-            }
-        }
-    })
+            _ => return Err(EINVAL),
+        })
+    }
 }
 
 fn read_payload(

@@ -2,7 +2,7 @@
 
 //! Views of the requests that kernel ULPs post.
 
-use super::{Destination, Extra, Filled, Opcode, Operation, Remote, Room, SendFlags, SendWr, Sge};
+use super::{Destination, Filled, Operands, Operation, Remote, Room, SendFlags, SendWr, Sge};
 use crate::mem::{Access, Span};
 use core::{marker::PhantomData, mem, slice};
 use kernel::prelude::*;
@@ -68,7 +68,7 @@ impl KernelSendWr<'_> {
             // posts a write to any QP.
             _ => None,
         };
-        let operation = self.operation(wr)?;
+        let operation = Operation::decode(wr.opcode, &Fields(self.wr))?;
 
         let flags = wr.send_flags as u32;
         let filled = match operation {
@@ -97,57 +97,6 @@ impl KernelSendWr<'_> {
         Ok((wr, filled))
     }
 
-    fn operation(&self, wr: &sys::ib_send_wr) -> Result<Operation> {
-        if wr.opcode == sys::IB_WR_REG_MR {
-            return self.registration();
-        }
-        // SAFETY: Both members of the union are 32-bit integers.
-        let ex = || unsafe { wr.ex.invalidate_rkey };
-        let remote = || {
-            // SAFETY: Only reads and writes get here, and they are `ib_rdma_wr`s.
-            let wr = unsafe { &*self.wr.cast::<sys::ib_rdma_wr>() };
-            Remote {
-                addr: wr.remote_addr,
-                rkey: wr.rkey,
-            }
-        };
-
-        Ok(match Opcode::try_from(wr.opcode)? {
-            Opcode::Send => Operation::Send(Extra::None),
-            Opcode::SendWithImmediate => Operation::Send(Extra::Immediate(u32::from_be(ex()))),
-            Opcode::SendWithInvalidate => Operation::Send(Extra::Invalidate(ex())),
-            opcode @ (Opcode::Write | Opcode::WriteWithImmediate) => Operation::Write {
-                remote: remote(),
-                immediate: (opcode != Opcode::Write).then(|| u32::from_be(ex())),
-            },
-            Opcode::Read => Operation::Read { remote: remote() },
-            opcode @ (Opcode::CompareSwap | Opcode::FetchAdd) => {
-                // SAFETY: An atomic request is an `ib_atomic_wr`.
-                atomic(opcode, unsafe { &*self.wr.cast() })
-            }
-            Opcode::LocalInvalidate => Operation::LocalInvalidate { key: ex() },
-            // The kernel's verbs have no structure for these.
-            Opcode::AtomicWrite | Opcode::Flush | Opcode::BindWindow => return Err(EINVAL),
-        })
-    }
-
-    fn registration(&self) -> Result<Operation> {
-        // SAFETY: A registration is an `ib_reg_wr`.
-        let wr = unsafe { &*self.wr.cast::<sys::ib_reg_wr>() };
-        if wr.mr.is_null() {
-            return Err(EINVAL);
-        }
-        // SAFETY: The ULP owns the region, and does not change it while posting.
-        let (lkey, iova, length) = unsafe { ((*wr.mr).lkey, (*wr.mr).iova, (*wr.mr).length) };
-        Ok(Operation::RegisterMr {
-            key: wr.key,
-            access: Access::try_from(wr.access as u32)?,
-            lkey,
-            iova,
-            length,
-        })
-    }
-
     fn destination(&self, wr: &sys::ib_ud_wr) -> Result<Destination> {
         if wr.ah.is_null() {
             return Err(EINVAL);
@@ -161,21 +110,50 @@ impl KernelSendWr<'_> {
     }
 }
 
-fn atomic(opcode: Opcode, wr: &sys::ib_atomic_wr) -> Operation {
-    let remote = Remote {
-        addr: wr.remote_addr,
-        rkey: wr.rkey,
-    };
-    match opcode {
-        Opcode::CompareSwap => Operation::CompareSwap {
-            remote,
-            compare: wr.compare_add,
-            swap: wr.swap,
-        },
-        _ => Operation::FetchAdd {
-            remote,
-            add: wr.compare_add,
-        },
+/// The request of a [`KernelSendWr`], for [`Operation::decode`] alone.
+///
+/// That calls each method only for the opcodes whose structure the method reads.
+struct Fields(*const sys::ib_send_wr);
+
+impl Operands for Fields {
+    fn extra(&self) -> u32 {
+        // SAFETY: The request is valid, and both members of the union are 32-bit integers.
+        unsafe { (*self.0).ex.invalidate_rkey }
+    }
+
+    fn remote(&self) -> Result<Remote> {
+        // SAFETY: A read or a write is an `ib_rdma_wr`.
+        let wr = unsafe { &*self.0.cast::<sys::ib_rdma_wr>() };
+        let (addr, rkey) = (wr.remote_addr, wr.rkey);
+        Ok(Remote { addr, rkey })
+    }
+
+    fn atomic(&self) -> Result<(Remote, u64, u64)> {
+        // SAFETY: An atomic request is an `ib_atomic_wr`.
+        let wr = unsafe { &*self.0.cast::<sys::ib_atomic_wr>() };
+        let (addr, rkey) = (wr.remote_addr, wr.rkey);
+        Ok((Remote { addr, rkey }, wr.compare_add, wr.swap))
+    }
+
+    /// The kernel's verbs have no structure for ATOMIC WRITE, FLUSH or binding a window.
+    fn other(&self, opcode: u32) -> Result<Operation> {
+        if opcode != sys::IB_WR_REG_MR {
+            return Err(EINVAL);
+        }
+        // SAFETY: A registration is an `ib_reg_wr`.
+        let wr = unsafe { &*self.0.cast::<sys::ib_reg_wr>() };
+        if wr.mr.is_null() {
+            return Err(EINVAL);
+        }
+        // SAFETY: The ULP owns the region, and does not change it while posting.
+        let (lkey, iova, length) = unsafe { ((*wr.mr).lkey, (*wr.mr).iova, (*wr.mr).length) };
+        Ok(Operation::RegisterMr {
+            key: wr.key,
+            access: Access::try_from(wr.access as u32)?,
+            lkey,
+            iova,
+            length,
+        })
     }
 }
 

@@ -167,6 +167,40 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// Decodes an `enum ib_wr_opcode`, asking `operands` only for what that opcode has.
+    #[inline]
+    pub fn decode(opcode: u32, operands: &impl Operands) -> Result<Self> {
+        let immediate = || u32::from_be(operands.extra());
+        Ok(match opcode {
+            sys::IB_WR_SEND => Self::Send(Extra::None),
+            sys::IB_WR_SEND_WITH_IMM => Self::Send(Extra::Immediate(immediate())),
+            sys::IB_WR_SEND_WITH_INV => Self::Send(Extra::Invalidate(operands.extra())),
+            sys::IB_WR_RDMA_WRITE | sys::IB_WR_RDMA_WRITE_WITH_IMM => Self::Write {
+                remote: operands.remote()?,
+                immediate: (opcode != sys::IB_WR_RDMA_WRITE).then(immediate),
+            },
+            sys::IB_WR_RDMA_READ => Self::Read {
+                remote: operands.remote()?,
+            },
+            sys::IB_WR_ATOMIC_CMP_AND_SWP => {
+                let (remote, compare, swap) = operands.atomic()?;
+                Self::CompareSwap {
+                    remote,
+                    compare,
+                    swap,
+                }
+            }
+            sys::IB_WR_ATOMIC_FETCH_AND_ADD => {
+                let (remote, add, _) = operands.atomic()?;
+                Self::FetchAdd { remote, add }
+            }
+            sys::IB_WR_LOCAL_INV => Self::LocalInvalidate {
+                key: operands.extra(),
+            },
+            _ => operands.other(opcode)?,
+        })
+    }
+
     /// Whether the request's buffers are written rather than read.
     #[inline]
     pub fn fills_buffers(&self) -> bool {
@@ -177,54 +211,19 @@ impl Operation {
     }
 }
 
-/// The supported opcodes that user space and the kernel have in common.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Opcode {
-    /// `IB_WR_SEND`
-    Send,
-    /// `IB_WR_SEND_WITH_IMM`
-    SendWithImmediate,
-    /// `IB_WR_SEND_WITH_INV`
-    SendWithInvalidate,
-    /// `IB_WR_RDMA_WRITE`
-    Write,
-    /// `IB_WR_RDMA_WRITE_WITH_IMM`
-    WriteWithImmediate,
-    /// `IB_WR_RDMA_READ`
-    Read,
-    /// `IB_WR_ATOMIC_CMP_AND_SWP`
-    CompareSwap,
-    /// `IB_WR_ATOMIC_FETCH_AND_ADD`
-    FetchAdd,
-    /// `IB_WR_ATOMIC_WRITE`
-    AtomicWrite,
-    /// `IB_WR_FLUSH`
-    Flush,
-    /// `IB_WR_LOCAL_INV`
-    LocalInvalidate,
-    /// `IB_WR_BIND_MW`
-    BindWindow,
-}
+/// The fields of a send request that its opcode gives a meaning to.
+///
+/// A user's request and a kernel ULP's hold them in different places.
+pub trait Operands {
+    /// Returns the big-endian immediate data, or the key to invalidate.
+    fn extra(&self) -> u32;
 
-impl TryFrom<u32> for Opcode {
-    type Error = Error;
+    /// Returns the place that a read or a write names.
+    fn remote(&self) -> Result<Remote>;
 
-    #[inline]
-    fn try_from(opcode: u32) -> Result<Self> {
-        Ok(match opcode {
-            sys::IB_WR_SEND => Self::Send,
-            sys::IB_WR_SEND_WITH_IMM => Self::SendWithImmediate,
-            sys::IB_WR_SEND_WITH_INV => Self::SendWithInvalidate,
-            sys::IB_WR_RDMA_WRITE => Self::Write,
-            sys::IB_WR_RDMA_WRITE_WITH_IMM => Self::WriteWithImmediate,
-            sys::IB_WR_RDMA_READ => Self::Read,
-            sys::IB_WR_ATOMIC_CMP_AND_SWP => Self::CompareSwap,
-            sys::IB_WR_ATOMIC_FETCH_AND_ADD => Self::FetchAdd,
-            sys::IB_WR_ATOMIC_WRITE => Self::AtomicWrite,
-            sys::IB_WR_FLUSH => Self::Flush,
-            sys::IB_WR_LOCAL_INV => Self::LocalInvalidate,
-            sys::IB_WR_BIND_MW => Self::BindWindow,
-            _ => return Err(EINVAL),
-        })
-    }
+    /// Returns the word that an atomic names, and its fields `compare_add` and `swap`.
+    fn atomic(&self) -> Result<(Remote, u64, u64)>;
+
+    /// Decodes an opcode that user space and the kernel do not have in common.
+    fn other(&self, opcode: u32) -> Result<Operation>;
 }
