@@ -113,6 +113,7 @@ pub(crate) unsafe extern "C" fn create<D: Driver>(
         unsafe {
             Cq::<D>::init(cq, State { upcalls, value });
             report_capacity::<D>(cq);
+            Cq::<D>::get(cq).upcalls.created();
         }
         Ok(())
     })
@@ -166,7 +167,9 @@ pub(crate) unsafe extern "C" fn arm<D: Driver>(
         _ => Arm::Next,
     };
     // SAFETY: The queue is live.
-    let waiting = unsafe { Cq::<D>::get(cq) }.value.arm(arm);
+    let state = unsafe { Cq::<D>::get(cq) };
+    state.upcalls.armed();
+    let waiting = state.value.arm(arm);
     c_int::from(waiting && flags & sys::IB_CQ_REPORT_MISSED_EVENTS != 0)
 }
 

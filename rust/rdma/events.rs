@@ -4,8 +4,14 @@
 //!
 //! A consumer's handler must not run in the call chain of a verb, nor twice at once for one queue,
 //! nor after the object has been destroyed. The driver need not care: it may raise anything from
-//! any context and under its own locks, and what it raises for a destroyed object is dropped.
+//! any context and under its own locks. What it raises for an object that is destroyed, or that it
+//! is still creating, is dropped.
 
+// Unlike the kernel crate's, these are inlined.
+use core::sync::atomic::{
+    AtomicBool,
+    Ordering::{Acquire, Release},
+};
 use kernel::{
     new_spinlock_irq,
     prelude::*,
@@ -98,6 +104,10 @@ struct Channel {
     target: Target,
     /// How often each event of [`ORDER`] has yet to be delivered.
     pending: [Atomic<u32>; ORDER.len()],
+    /// Whether the object has its value, which a handler's verbs would use.
+    is_created: AtomicBool,
+    /// Whether the queue has ever been armed. Before that, the core may be setting up its poller.
+    was_armed: AtomicBool,
     #[pin]
     alive: SpinLockIrq<bool>,
     #[pin]
@@ -108,6 +118,9 @@ struct Channel {
 
 impl Channel {
     fn raise(self: ArcBorrow<'_, Self>, kind: sys::ib_event_type) {
+        if !self.is_created.load(Acquire) {
+            return;
+        }
         if let Some((_, count)) = ORDER.iter().zip(&self.pending).find(|(&k, _)| k == kind) {
             count.add(1, Relaxed);
             BhWork::<Self, EVENTS>::queue(self);
@@ -121,9 +134,11 @@ impl BhWorkHandler<COMPLETIONS> for Channel {
     }
 
     fn run_bh_work(this: ArcBorrow<'_, Self>, _: &Bh) {
-        // SAFETY: The item has not been shut down, and never runs twice at once. A queue that uses
-        // it makes no direct calls.
-        unsafe { this.target.call_completion_handler() }
+        if this.was_armed.load(Acquire) {
+            // SAFETY: The item has not been shut down, and never runs twice at once. A queue that
+            // uses it makes no direct calls.
+            unsafe { this.target.call_completion_handler() }
+        }
     }
 }
 
@@ -153,12 +168,27 @@ impl Upcalls {
         let channel = pin_init!(Channel {
             target,
             pending: [const { Atomic::new(0) }; ORDER.len()],
+            is_created: AtomicBool::new(false),
+            was_armed: AtomicBool::new(false),
             alive <- new_spinlock_irq!(true, "rdma::Channel::alive"),
             completions <- new_bh_work!("rdma::Channel::completions"),
             events <- new_bh_work!("rdma::Channel::events"),
         });
         // INVARIANT: `drop` revokes the channel.
         Ok(Self(Arc::pin_init(channel, GFP_KERNEL_ACCOUNT)?))
+    }
+
+    /// Lets events through, once the object has its value.
+    pub(crate) fn created(&self) {
+        self.0.is_created.store(true, Release);
+    }
+
+    /// Lets a ULP's completion handler be called.
+    #[inline]
+    pub(crate) fn armed(&self) {
+        if !self.0.was_armed.load(Acquire) {
+            self.0.was_armed.store(true, Release);
+        }
     }
 
     /// Waits for the calls under way, and prevents any more.

@@ -165,6 +165,7 @@ pub(crate) unsafe extern "C" fn create<D: Driver>(
         unsafe {
             (*qp).qp_num = state.value.number();
             Qp::<D>::init(qp, state);
+            Qp::<D>::get(qp).upcalls.created();
         }
         Ok(())
     })

@@ -116,7 +116,10 @@ pub(crate) unsafe extern "C" fn create<D: Driver>(
         let value = D::Srq::create(device, init)?;
         attr.attr = value.attributes().to_raw();
         // SAFETY: The core has just allocated `Srq::SIZE` bytes.
-        unsafe { Srq::<D>::init(srq, State { upcalls, value }) };
+        unsafe {
+            Srq::<D>::init(srq, State { upcalls, value });
+            Srq::<D>::get(srq).upcalls.created();
+        }
         Ok(())
     })
 }
