@@ -14,7 +14,7 @@ use kernel::{
     sync::{new_spinlock_irq, Arc, ArcBorrow, SpinLockIrq},
 };
 use kext::{new_work, Bh, Timer, TimerHandler, Work};
-use mad::{Address, Device, Id, Provider, Received, Request, Slot};
+use mad::{Address, Device, Id, Provider, Received, Request};
 
 #[pin_data]
 pub(crate) struct Cm {
@@ -69,11 +69,6 @@ impl Cm {
 }
 
 impl Provider for Cm {
-    fn slot() -> &'static Slot<Self> {
-        static SLOT: Slot<Cm> = Slot::new();
-        &SLOT
-    }
-
     fn add(device: Arc<Device>) -> Result<Arc<Self>> {
         let (identity, seed) = (device.identity(), u32::from_ne_bytes(kext::random_bytes()));
         let this = pin_init!(Self {

@@ -36,6 +36,14 @@ macro_rules! export {
             use ::kernel::ffi::{c_char, c_int, c_void};
             use $crate::abi::sys::{self, ib_cm_handler, ib_cm_id, ib_device};
 
+            // SAFETY: There is one static.
+            unsafe impl $crate::Exported for $provider {
+                fn slot() -> &'static $crate::Slot<Self> {
+                    static SLOT: $crate::Slot<$provider> = $crate::Slot::new();
+                    &SLOT
+                }
+            }
+
             $crate::export! { @each $provider;
                 ib_create_cm_id(device: *mut ib_device, handler: ib_cm_handler, context: *mut c_void)
                     -> *mut ib_cm_id;

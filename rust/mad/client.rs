@@ -15,11 +15,18 @@ use kernel::{
     types::Opaque,
 };
 
-/// The connection manager of one device. A method may sleep only if it says so.
-pub trait Provider: Send + Sync + Sized + 'static {
-    /// Returns a static that is used for nothing else.
+/// A provider whose C interface has been defined, by [`export!`](crate::export).
+///
+/// # Safety
+///
+/// `slot` must return the same static every time.
+pub unsafe trait Exported: Sized + 'static {
+    /// Returns the room for the provider's client.
     fn slot() -> &'static Slot<Self>;
+}
 
+/// The connection manager of one device. A method may sleep only if it says so.
+pub trait Provider: Exported + Send + Sync {
     /// Takes on a device, before anything can be sent or received. May sleep.
     fn add(device: Arc<Device>) -> Result<Arc<Self>>;
 

@@ -20,7 +20,7 @@ mod received;
 mod send;
 
 pub use address::Address;
-pub use client::{Provider, Registration, Slot};
+pub use client::{Exported, Provider, Registration, Slot};
 pub use counters::Tally;
 pub use device::{Device, Port};
 pub use id::{Id, GSI_QPN};
