@@ -3,7 +3,11 @@
 //! The work queues of the module, and the wait for its callbacks when it is unloaded.
 
 use crate::cpu::Online;
-use core::ptr;
+use core::{
+    ptr,
+    // Unlike the kernel crate's, this is inlined, and has a conditional update.
+    sync::atomic::{AtomicU32, Ordering::SeqCst},
+};
 use kernel::{
     prelude::*,
     sync::{
@@ -22,7 +26,7 @@ pub(crate) static SOFTIRQ: Queue = Queue::new();
 pub(crate) static HIGH_SOFTIRQ: Queue = Queue::new();
 
 /// One for the [`Runtime`] and one for each [`Hold`]; zero while there is no `Runtime`.
-static USERS: Atomic<u32> = Atomic::new(0);
+static USERS: AtomicU32 = AtomicU32::new(0);
 
 /// Lets deferred code run, and sees to it that none runs once it has been dropped.
 ///
@@ -47,7 +51,9 @@ impl Runtime {
     }
 
     fn open(name: &CStr, flags: c_uint) -> Result<Self> {
-        USERS.cmpxchg(0, 1, Full).map_err(|_| EBUSY)?;
+        USERS
+            .compare_exchange(0, 1, SeqCst, SeqCst)
+            .map_err(|_| EBUSY)?;
         let runtime = Self(());
         THREADED.open(name, flags)?;
         SOFTIRQ.open(name, sys::WQ_BH | sys::WQ_PERCPU)?;
@@ -68,7 +74,7 @@ impl Drop for Runtime {
         SOFTIRQ.close();
         HIGH_SOFTIRQ.close();
         // An RCU callback can queue another, so one barrier is not enough.
-        while USERS.cmpxchg(1, 0, Full).is_err() {
+        while USERS.compare_exchange(1, 0, SeqCst, SeqCst).is_err() {
             rcu::rcu_barrier();
             fsleep(Delta::from_millis(1));
         }
@@ -83,15 +89,15 @@ pub(crate) struct Hold(());
 impl Hold {
     /// Returns `None` if there is no [`Runtime`].
     pub(crate) fn new() -> Option<Self> {
-        // SAFETY: `Atomic<u32>` has the layout of `atomic_t`, and is only accessed atomically.
-        let held = unsafe { sys::atomic_inc_not_zero(USERS.as_ptr().cast()) };
-        held.then(|| Self(()))
+        let more = |users: u32| users.checked_add(1).filter(|_| users > 0);
+        let held = USERS.fetch_update(SeqCst, SeqCst, more);
+        held.ok().map(|_| Self(()))
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        USERS.fetch_sub(1, Release);
+        USERS.fetch_sub(1, SeqCst);
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     headers::{View, UDP_LEN},
     ingress::Interfaces,
     listener::Endpoint,
-    namespace::Anchor,
+    namespace::{wait_for_packets, Anchor},
     skb::Skb,
     Receiver,
 };
@@ -80,8 +80,8 @@ impl Drop for Hooks {
             // SAFETY: Registered by the type invariant.
             unsafe { sys::nf_unregister_net_hook(self.net, ops.get()) };
         }
-        // SAFETY: Safe to call wherever sleeping is. Readers may use the operations until then.
-        unsafe { sys::synchronize_net() };
+        // Readers may still be using the operations.
+        wait_for_packets();
     }
 }
 

@@ -102,11 +102,16 @@ impl Binding {
 impl Drop for Binding {
     fn drop(&mut self) {
         self.namespace.net.store(ptr::null_mut(), Relaxed);
-        // SAFETY: Safe to call wherever sleeping is.
-        unsafe { sys::synchronize_net() };
+        wait_for_packets();
         // Releasing a route touches its namespace, so it cannot be left to the last reference.
         for routes in self.namespace.routes.iter() {
             routes.lock(&BhGuard::new()).clear();
         }
     }
+}
+
+/// Waits for an RCU grace period, and so for the packets that are being handled. Sleeps.
+pub(crate) fn wait_for_packets() {
+    // SAFETY: No preconditions.
+    unsafe { sys::synchronize_net() }
 }

@@ -6,7 +6,7 @@ use crate::{
     object::{errno, Object},
     ring::Offers,
 };
-use core::{marker::PhantomData, mem::MaybeUninit, ptr::NonNull};
+use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{error::to_result, prelude::*, sync::Arc, uaccess::UserSlice};
 use zerocopy::Immutable;
 
@@ -44,13 +44,12 @@ impl Udata<'_> {
     ///
     /// Fails with `EINVAL` if it is shorter than a `T`, and with `EOPNOTSUPP` if it goes on with
     /// anything but zeros. `request::<()>()` thus checks that there is none.
-    pub fn request<T: FromBytes>(&self) -> Result<T> {
-        let mut request = MaybeUninit::<T>::uninit();
-        let (to, size) = (request.as_mut_ptr().cast(), size_of::<T>());
+    pub fn request<T: FromBytes + IntoBytes>(&self) -> Result<T> {
+        let mut request = T::new_zeroed();
+        let (to, size) = (request.as_mut_bytes().as_mut_ptr().cast(), size_of::<T>());
         // SAFETY: `raw` is valid by the type invariant, and `to` has room for `size` bytes.
         to_result(unsafe { sys::_ib_copy_validate_udata_in(self.raw.as_ptr(), to, size, size) })?;
-        // SAFETY: Every byte has been written, and any bytes are a valid `T`.
-        Ok(unsafe { request.assume_init() })
+        Ok(request)
     }
 
     /// Writes the response. Fails with `EINVAL` if user space has left too little room for it.

@@ -8,7 +8,7 @@
 use crate::{
     ah::Ah,
     object::errno,
-    work::{KernelReceiveWr, KernelSendWr},
+    work::{KernelReceiveWr, KernelSendWr, Receiver},
     AddressHandle, Driver,
 };
 use kernel::prelude::*;
@@ -94,13 +94,6 @@ unsafe fn ah_number<D: Driver>(ah: *mut sys::ib_ah) -> u32 {
     unsafe { Ah::<D>::get(ah) }.number()
 }
 
-/// Where receives are posted.
-#[derive(Clone, Copy)]
-pub(crate) enum Receiver {
-    Qp(*mut sys::ib_qp),
-    Srq(*mut sys::ib_srq),
-}
-
 /// The requests of one `ib_post_recv` or `ib_post_srq_recv`.
 ///
 /// # Invariants
@@ -136,13 +129,7 @@ impl ReceiveList<'_> {
         while !self.cursor.is_null() {
             let wr = *self.cursor;
             // SAFETY: By the type invariants. The list is consumed, so this is the only view.
-            let (next, view) = unsafe {
-                let view = match self.receiver {
-                    Receiver::Qp(qp) => KernelReceiveWr::for_qp(qp, wr),
-                    Receiver::Srq(srq) => KernelReceiveWr::for_srq(srq, wr),
-                };
-                ((*wr).next, view)
-            };
+            let (next, view) = unsafe { ((*wr).next, KernelReceiveWr::new(&*wr, self.receiver)) };
             post(view)?;
             *self.cursor = next;
         }

@@ -14,9 +14,8 @@ use crate::{
     events::{Target, Upcalls},
     object::{errno, Object},
     pd::Pd,
-    post::Receiver,
     srq::Srq,
-    work::KernelQp,
+    work::{KernelQp, Receiver},
     Driver, Gid, QpEvents, ReceiveList, SendList, Udata,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -254,7 +253,8 @@ pub(crate) unsafe extern "C" fn post_receive<D: Driver>(
     // SAFETY: The queue pair is live, and these are the arguments of the current call.
     unsafe {
         let value = &Qp::<D>::get(qp).value;
-        ReceiveList::lend(Receiver::Qp(qp), first, bad, |list| {
+        let (target, dma_lkey) = (qp.addr(), (*(*qp).pd).local_dma_lkey);
+        ReceiveList::lend(Receiver { target, dma_lkey }, first, bad, |list| {
             value.post_receive(list)
         })
     }

@@ -7,7 +7,7 @@ use crate::{
     events::{Target, Upcalls},
     object::{errno, Object},
     pd::Pd,
-    post::Receiver,
+    work::Receiver,
     Driver, ReceiveList, SrqEvents, Udata,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -171,7 +171,8 @@ pub(crate) unsafe extern "C" fn post_receive<D: Driver>(
     // SAFETY: The queue is live, and these are the arguments of the current call.
     unsafe {
         let value = &Srq::<D>::get(srq).value;
-        ReceiveList::lend(Receiver::Srq(srq), first, bad, |list| {
+        let (target, dma_lkey) = (srq.addr(), (*(*srq).pd).local_dma_lkey);
+        ReceiveList::lend(Receiver { target, dma_lkey }, first, bad, |list| {
             value.post_receive(list)
         })
     }

@@ -21,6 +21,7 @@ pub use buffer::{Buffer, Buffers, Sge};
 pub use completion::{Completion, CompletionOpcode, Network, Origin, Status, UserCqe};
 pub use kernel_cq::{KernelCq, PollBuffer};
 pub use kernel_qp::{KernelQp, Retired};
+pub(crate) use kernel_wr::Receiver;
 pub use kernel_wr::{KernelReceiveWr, KernelSendWr};
 pub use receive::{ReceiveQueue, ReceiveSlot};
 pub use request::{Destination, Extra, Operands, Operation, Remote, SendFlags, SendWr};

@@ -52,7 +52,7 @@ pub(crate) struct AhCreated {
 }
 
 /// `struct rxe_modify_srq_cmd`
-#[derive(FromBytes)]
+#[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 pub(crate) struct ModifySrq {
     pub(crate) mmap_info_address: u64,

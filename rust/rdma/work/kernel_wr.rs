@@ -178,42 +178,31 @@ unsafe fn gather(sges: &[Sge], room: Room<'_>) -> Result<Filled> {
     })
 }
 
+/// Where a kernel ULP posts receives.
+#[derive(Clone, Copy)]
+pub(crate) struct Receiver {
+    /// The address of the QP or SRQ.
+    pub(crate) target: usize,
+    /// The DMA lkey of its PD.
+    pub(crate) dma_lkey: u32,
+}
+
 /// One request of a `post_recv` or `post_srq_recv` call.
 ///
 /// # Invariants
 ///
-/// A kernel ULP is posting `wr` to the QP or SRQ at `target`, whose PD has `dma_lkey`.
+/// A kernel ULP is posting `wr` to `receiver`.
 pub struct KernelReceiveWr<'a> {
     wr: &'a sys::ib_recv_wr,
-    target: usize,
-    dma_lkey: u32,
+    receiver: Receiver,
 }
 
 impl<'a> KernelReceiveWr<'a> {
     /// # Safety
     ///
-    /// A kernel ULP must be posting `wr` to `qp` for all of `'a`, and this must be its only view.
-    pub(crate) unsafe fn for_qp(qp: *mut sys::ib_qp, wr: *const sys::ib_recv_wr) -> Self {
-        // SAFETY: Both are valid, and the QP holds its PD, whose key never changes.
-        let (wr, dma_lkey) = unsafe { (&*wr, (*(*qp).pd).local_dma_lkey) };
-        Self {
-            wr,
-            target: qp.addr(),
-            dma_lkey,
-        }
-    }
-
-    /// # Safety
-    ///
-    /// A kernel ULP must be posting `wr` to `srq` for all of `'a`, and this must be its only view.
-    pub(crate) unsafe fn for_srq(srq: *mut sys::ib_srq, wr: *const sys::ib_recv_wr) -> Self {
-        // SAFETY: Both are valid, and the SRQ holds its PD, whose key never changes.
-        let (wr, dma_lkey) = unsafe { (&*wr, (*(*srq).pd).local_dma_lkey) };
-        Self {
-            wr,
-            target: srq.addr(),
-            dma_lkey,
-        }
+    /// The arguments must satisfy the type's invariants, and be used for one view only.
+    pub(crate) unsafe fn new(wr: &'a sys::ib_recv_wr, receiver: Receiver) -> Self {
+        Self { wr, receiver }
     }
 
     pub(super) fn id(&self) -> u64 {
@@ -221,12 +210,8 @@ impl<'a> KernelReceiveWr<'a> {
         unsafe { self.wr.__bindgen_anon_1.wr_id }
     }
 
-    pub(super) fn target(&self) -> usize {
-        self.target
-    }
-
-    pub(super) fn dma_lkey(&self) -> u32 {
-        self.dma_lkey
+    pub(super) fn receiver(&self) -> Receiver {
+        self.receiver
     }
 
     pub(super) fn sges(&self) -> Result<&'a [Sge]> {

@@ -4,7 +4,7 @@
 
 use super::{
     buffer::{total_length, Loan},
-    Buffers, KernelQp, KernelReceiveWr, Retired, Sge,
+    Buffers, KernelQp, KernelReceiveWr, Receiver, Retired, Sge,
 };
 use crate::mem::charged;
 use core::mem;
@@ -16,9 +16,7 @@ const MAX_MOVED: usize = 8192;
 
 struct Waiting {
     id: u64,
-    /// The address of the QP or SRQ that it was posted to.
-    target: usize,
-    dma_lkey: u32,
+    receiver: Receiver,
     sges: u32,
 }
 
@@ -67,8 +65,7 @@ impl ReceiveQueue {
         let mut lists = self.lists.lock();
         lists.requests.push(Waiting {
             id: wr.id(),
-            target: wr.target(),
-            dma_lkey: wr.dma_lkey(),
+            receiver: wr.receiver(),
             sges: sges.len() as u32,
         })?;
         sges.iter().try_for_each(|sge| lists.sges.push(*sge))
@@ -152,16 +149,18 @@ impl ReceiveSlot {
         let qp = self.qp.as_ref().filter(|_| self.current.is_none())?;
         let mut lists = queue.lists.lock();
         let next = lists.requests.front();
-        let count = next.filter(|next| qp.receives_from(next.target))?.sges;
+        let count = next
+            .filter(|next| qp.receives_from(next.receiver.target))?
+            .sges;
         let sges = self.sges.get_mut(..count as usize)?;
-        let Waiting { id, dma_lkey, .. } = lists.requests.pop()?;
+        let Waiting { id, receiver, .. } = lists.requests.pop()?;
         sges.fill_with(|| lists.sges.pop().unwrap_or_default());
         self.current = Some(Current {
             id,
             sges: sges.len(),
             capacity: total_length(sges),
             loan: Some(Loan {
-                dma_lkey,
+                dma_lkey: receiver.dma_lkey,
                 writable: true,
             }),
         });
