@@ -60,6 +60,11 @@ class Host(Shell):
         """The folder of the device's port."""
         return f"/sys/class/infiniband/{self.device}/ports/1"
 
+    @property
+    def namespace_file(self) -> str:
+        """What a program gives to ``setns()`` to enter this host's namespace."""
+        return f"/run/netns/{self.namespace}" if self.namespace else "/proc/1/ns/net"
+
     def bring_up(self, mtu: int) -> None:
         """Configures the netdev, and adds the RDMA device."""
         batch = f"""link set lo up

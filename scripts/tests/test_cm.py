@@ -6,7 +6,6 @@ import struct
 import subprocess
 import time
 from collections.abc import Callable
-from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 
 import pytest
@@ -16,6 +15,7 @@ from rig import Cm, Driver, Guest, Link, topology
 
 from .support import cm
 from .support.capture import capture_sent
+from .support.cm import mad, req
 from .support.network import wait_until_gone
 from .support.programs import cm_example, rping
 from .support.shared import check_log
@@ -132,24 +132,6 @@ def test_over_the_c_driver(bare_guest: Guest) -> None:
         rping(link)
         cm_example(link, "udaddy")
     bare_guest.load(usual)
-
-
-def mad(attribute: int, body: bytes = b"") -> bytes:
-    header = struct.pack(">4B4xQH6x", 1, 7, 2, 3, 1, attribute)
-    return (header + body).ljust(256, b"\0")
-
-
-def req(link: Link, *, transport: int = 0, mtu: int = 3, source: str | None = None) -> bytes:
-    """A request that rdma_cm would offer to the scenarios' listener."""
-    addresses = (link.client.ipv4, link.server.ipv4)
-    gids = [IPv6Address(f"::ffff:{address}").packed for address in addresses]
-    if source:
-        gids[0] = IPv6Address(source).packed
-    body = struct.pack(">I4xQQ8xI7x", 1000, 0x0106_0000 | cm.PORT, 0x1234, 0x200000 << 8)
-    body += struct.pack(">B3xBHBB", 20 << 3 | transport << 1, 20 << 3, 0xFFFF, mtu << 4, 15 << 4)
-    body += struct.pack(">I16s16s5xBxB44x", 0xFFFFFFFF, *gids, 64, 17 << 3)
-    packed = (IPv4Address(address).packed for address in addresses)
-    return mad(cm.REQ, body + struct.pack(">BBH12x4s12x4s", 0, 4 << 4, 1, *packed))
 
 
 @pytest.mark.soak

@@ -1,33 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* WQEs as some providers write them, with a length that is not the sum of the SGEs. */
 
-#include <inttypes.h>
-#include <rdma/rdma_user_rxe.h>
-#include <stdio.h>
-
-#include "scenario.h"
+#include "hostile.h"
 
 #define MARK 0x6b72616d5f657177
 #define SIZE (2 * KIB)
-
-/* Searches the rings that the provider has mapped for the request with the ID `MARK`. */
-static struct rxe_send_wqe *find_marked_wqe(void)
-{
-	FILE *maps = fopen("/proc/self/maps", "r");
-	uint64_t mark = MARK;
-	uintptr_t start, end;
-	void *found = NULL;
-	char line[512];
-
-	CHECK(maps);
-	while (!found && fgets(line, sizeof(line), maps))
-		if (strstr(line, "uverbs") &&
-		    sscanf(line, "%" SCNxPTR "-%" SCNxPTR, &start, &end) == 2)
-			found = memmem((void *)start, end - start, &mark, sizeof(mark));
-	fclose(maps);
-	CHECK(found);
-	return found;
-}
 
 /* The WRITE may fail or send what its SGE holds, but never what lies behind that. */
 SCENARIO(wqe_length_mismatch)
@@ -44,7 +21,7 @@ SCENARIO(wqe_length_mismatch)
 	qp->wr_flags = IBV_SEND_SIGNALED;
 	ibv_wr_rdma_write(qp, b->mr->rkey, (uintptr_t)b->buffer);
 	ibv_wr_set_sge(qp, a->mr->lkey, (uintptr_t)a->buffer, SIZE);
-	wqe = find_marked_wqe();
+	wqe = find_wqe(MARK);
 	CHECK_EQ(wqe->dma.length, SIZE);
 	wqe->dma.length = wqe->dma.resid = number("length", 2 * SIZE);
 	CHECK_EQ(ibv_wr_complete(qp), 0);

@@ -2,8 +2,10 @@
 """Runs the connection manager's scenarios, and reads its counters."""
 
 import contextlib
+import struct
 from collections import Counter
 from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv6Address
 
 from rig import Cm, Guest, Host, Link, Process
 
@@ -18,7 +20,7 @@ def start(link: Link, name: str, *arguments: object) -> Process:
     """Starts a scenario of programs/cm."""
     words = ["cm-scenario", name]
     for host in (link.client, link.server):
-        words += [f"/run/netns/{host.namespace}" if host.namespace else "/proc/1/ns/net", host.ipv4]
+        words += [host.namespace_file, host.ipv4]
     return link.server.guest.start([*words, *map(str, arguments)])
 
 
@@ -74,3 +76,22 @@ def connect_losing(link: Link, host: Host, attribute: int) -> None:
     finally:
         host.run("nft delete table inet cm")
     scenario.wait()
+
+
+def mad(attribute: int, body: bytes = b"") -> bytes:
+    """A message of the connection manager's class."""
+    header = struct.pack(">4B4xQH6x", 1, 7, 2, 3, 1, attribute)
+    return (header + body).ljust(256, b"\0")
+
+
+def req(link: Link, *, transport: int = 0, mtu: int = 3, source: str | None = None) -> bytes:
+    """A request that rdma_cm would offer to the scenarios' listener."""
+    addresses = (link.client.ipv4, link.server.ipv4)
+    gids = [IPv6Address(f"::ffff:{address}").packed for address in addresses]
+    if source:
+        gids[0] = IPv6Address(source).packed
+    body = struct.pack(">I4xQQ8xI7x", 1000, 0x0106_0000 | PORT, 0x1234, 0x200000 << 8)
+    body += struct.pack(">B3xBHBB", 20 << 3 | transport << 1, 20 << 3, 0xFFFF, mtu << 4, 15 << 4)
+    body += struct.pack(">I16s16s5xBxB44x", 0xFFFFFFFF, *gids, 64, 17 << 3)
+    packed = (IPv4Address(address).packed for address in addresses)
+    return mad(REQ, body + struct.pack(">BBH12x4s12x4s", 0, 4 << 4, 1, *packed))

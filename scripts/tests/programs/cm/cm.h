@@ -41,12 +41,27 @@ struct rdma_cm_id *resolved(const struct end *from, const struct end *to, int po
 struct rdma_conn_param parameters(void);
 
 /* These return an event that lasts until the next call. */
+struct rdma_cm_event *waiting_event(void);
 struct rdma_cm_event *event_by(long deadline);
 struct rdma_cm_event *expect(enum rdma_cm_event_type type);
 
 /* Takes a connection as far as the REP. Returns the server's ID. */
 struct rdma_cm_id *half_open(struct rdma_cm_id *client);
 struct rdma_cm_id *establish(struct rdma_cm_id *client);
+
+#define GSI_QPN 1
+#define MAD_SIZE 256
+
+/* A queue pair of the client's, from which datagrams reach the server's connection manager. */
+struct forger {
+	struct ibv_qp *qp;
+	struct ibv_ah *server;
+};
+
+struct forger open_forger(void);
+void send_datagram(struct forger *forger, const uint8_t *mad, size_t length);
+/* Returns the length. */
+size_t parse_datagram(uint8_t *mad, const char *hexadecimal);
 
 /* Each takes the arguments that follow the ends. */
 void storm(char **arguments);
@@ -58,5 +73,6 @@ void slow(char **arguments);
 void forge(char **arguments);
 void churn(char **arguments);
 void fail_each(char **arguments);
+void mutate(char **arguments);
 
 #endif

@@ -61,15 +61,14 @@ struct rdma_conn_param parameters(void)
 	return (struct rdma_conn_param){ .qp_num = qpn++ };
 }
 
-struct rdma_cm_event *event_by(long deadline)
+static struct rdma_cm_event *event_within(long milliseconds)
 {
 	struct pollfd readable = { channel->fd, POLLIN, 0 };
 	static struct rdma_cm_event copy;
 	static char private_data[256];
 	struct rdma_cm_event *event;
-	long left = deadline - now();
 
-	if (left < 0 || !poll(&readable, 1, left))
+	if (milliseconds < 0 || !poll(&readable, 1, milliseconds))
 		return NULL;
 	CHECK(!rdma_get_cm_event(channel, &event));
 	copy = *event;
@@ -79,6 +78,16 @@ struct rdma_cm_event *event_by(long deadline)
 	copy.param.conn.private_data = private_data;
 	rdma_ack_cm_event(event);
 	return &copy;
+}
+
+struct rdma_cm_event *waiting_event(void)
+{
+	return event_within(0);
+}
+
+struct rdma_cm_event *event_by(long deadline)
+{
+	return event_within(deadline - now());
 }
 
 struct rdma_cm_event *expect(enum rdma_cm_event_type type)
@@ -129,7 +138,7 @@ int main(int count, char **words)
 	} scenarios[] = {
 		{ "storm", storm }, { "withheld", withheld },	{ "park", park },   { "once", once },
 		{ "slow", slow },   { "lifecycle", lifecycle }, { "forge", forge },
-		{ "churn", churn }, { "fail_each", fail_each },
+		{ "churn", churn }, { "fail_each", fail_each }, { "mutate", mutate },
 	};
 
 	if (count < 6)
