@@ -4,7 +4,7 @@
 
 use crate::{
     host::ENTRIES,
-    world::{req, tear_down, What::*, World, A, B},
+    world::{req, tear_down, What::*, World, A, B, SERVICE},
 };
 use cm::{
     reason,
@@ -112,6 +112,26 @@ fn a_flood_takes_bounded_memory() {
         world.established();
         tear_down(world, entries);
     }
+}
+
+#[test]
+fn lookups_and_accepted_requests_count_as_half_open() {
+    let mut world = World::listening();
+    let forged = |n: u32| match n % 2 {
+        0 => Message::Req(forged_req(n)),
+        _ => Message::SidrReq(wire::SidrReq {
+            request_id: n,
+            pkey: 0xffff,
+            service_id: SERVICE,
+        }),
+    };
+    (1..=MAX_HALF_OPEN as u32).for_each(|n| world.forge(forged(n)));
+    world.run_for(0);
+    for seen in std::mem::take(&mut world.seen) {
+        assert_eq!(world.accept(seen.at).is_ok(), seen.what == Got(Req));
+    }
+    world.forge(forged(0));
+    assert_eq!(world.dropped, 1);
 }
 
 #[test]

@@ -6,5 +6,6 @@ mod handshake;
 mod host;
 mod hostile;
 mod storms;
+mod strays;
 mod wire;
 mod world;
