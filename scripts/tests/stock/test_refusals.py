@@ -95,7 +95,6 @@ def test_no_metadata_outside_debian(kdir: Path) -> None:
 
 
 def test_failed_preparation_leaves_no_cache(kdir: Path) -> None:
-    """These headers pass the checks, and are too few to prepare anything from."""
     (kdir.parent / "xz").symlink_to("/usr/bin/false")
     result = make(*places(kdir), PATH=f"{kdir.parent}:/usr/bin")
     assert result.returncode
