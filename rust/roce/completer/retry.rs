@@ -142,7 +142,12 @@ impl RetryTimer {
         if attributes.timeout == 0 {
             return;
         }
-        let backoff = FIRST_BACKOFF.saturating_add(self.retries).min(LAST_BACKOFF);
+        let longest = match attributes.timeout {
+            ..=FIRST_BACKOFF => LAST_BACKOFF,
+            // A user who has chosen a longer one hears within twice the time that it stands for.
+            chosen => chosen.saturating_add(1).min(LAST_BACKOFF),
+        };
+        let backoff = FIRST_BACKOFF.saturating_add(self.retries).min(longest);
         let wait = doubled(4096, attributes.timeout.max(backoff));
         self.clock = Clock::Running {
             probe: if attributes.allows_probes() {

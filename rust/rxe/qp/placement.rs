@@ -16,10 +16,7 @@ use super::{engine::Step, Qp, Setup};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
 use net::{DatagramQueue, Datagrams};
-use roce::{
-    wire::Service,
-    Nanos, Psn, Transport,
-};
+use roce::{wire::Service, Nanos, Psn, Transport};
 
 /// A payload from this size on is data in bulk.
 pub(super) const BULK: u32 = 256;

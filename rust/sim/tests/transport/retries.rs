@@ -42,7 +42,10 @@ fn dead_peer_is_reported_neither_early_nor_late() -> Check {
         let nominal = (4096 << timeout) * (Nanos::from(retry_count) + 1);
         for warm in [false, true] {
             let taken = time_to_give_up(timeout, retry_count, warm)?;
-            let allowed = nominal..=(2 * nominal).max(12 * SECOND);
+            let allowed = match timeout {
+                ..=14 => nominal..=12 * SECOND,
+                _ => nominal..=2 * nominal,
+            };
             assert!(
                 allowed.contains(&taken),
                 "{taken} ns with {timeout} and {retry_count}"
