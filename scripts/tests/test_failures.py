@@ -38,7 +38,7 @@ def test_connection_calls(link: Link, guest: Guest) -> None:
 
 
 def each_failure(
-    guest: Guest, command: str, failures: Callable[[], int], stride: int = 1
+    guest: Guest, command: str, failures: Callable[[], int], stride: int
 ) -> Iterator[Result]:
     """Runs the command with one failure after another, until it has passed them all."""
     for nth in itertools.count(1 + SEED % stride, stride):
@@ -58,7 +58,7 @@ def test_module_load(bare_guest: Guest, module: str) -> None:
     guest.unload_cm()
     file = guest.run(["modinfo", "-n", module]).stdout.strip()
     with injection(guest, called_from=ANY_MODULE) as failures:
-        for result in each_failure(guest, f"insmod {file}", failures):
+        for result in each_failure(guest, f"insmod {file}", failures, scaled(1, debug=3, soak=1)):
             if result.status:
                 refusals += 1
                 assert "Cannot allocate memory" in result.stderr

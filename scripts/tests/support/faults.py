@@ -8,7 +8,14 @@ from rig import Guest
 
 from .shared import check_log
 
-_KINDS = ("failslab", "fail_page_alloc", "fail_usercopy")
+#: Each of these uses up a thread's ``fail-nth``, unless its filter says otherwise.
+_KINDS = (
+    "failslab",
+    "fail_page_alloc",
+    "fail_usercopy",
+    "fail_mempool_alloc",
+    "fail_mempool_alloc_bulk",
+)
 _BUDGET = 1 << 30
 
 #: Where x86-64 loads modules.
