@@ -16,7 +16,7 @@ use super::{engine::Step, Qp, Setup};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
 use net::{DatagramQueue, Datagrams};
-use roce::{wire::Service, Nanos, Psn, Transport};
+use roce::{wire::Service, Nanos, Psn, Qpn, Transport};
 
 /// A payload from this size on is data in bulk.
 pub(super) const BULK: u32 = 256;
@@ -217,6 +217,10 @@ impl Placement {
         now: Nanos,
         bh: &Bh,
     ) {
+        // Management datagrams are as long as data in bulk, but each belongs to another dialogue.
+        if transport.identity().qpn == Qpn::GSI {
+            return;
+        }
         if report.taken.is_bulk {
             self.observe_arrivals(report.taken, qp, transport, now);
         }
