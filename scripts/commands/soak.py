@@ -22,14 +22,17 @@ def main() -> int:
     options = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)
 
+    pytest_options = ["--verbose", "--tb=short", "--durations=30", *options.pytest]
     tally, start = Tally(), time.time()
     end = start + 60 * options.minutes
     for seed in itertools.count(random.getrandbits(30) if options.seed is None else options.seed):
         print(f"== a round with --seed {seed}", flush=True)
         os.environ.update(RXE_SOAK_UNTIL=str(end), RXE_SEED=str(seed))
-        suites.marked(tally, "debug or debug_only or soak", ["-v", *options.pytest], kernels.CHOSEN)
+        suites.marked(tally, "debug or debug_only or soak", pytest_options, kernels.CHOSEN)
         if tally.failures or time.time() > end:
             break
+        # The first round is small, so that a plain fault shows early.
+        os.environ["RXE_FULL_SIZE"] = "1"
 
     print(f"== the soak took {(time.time() - start) / 60:.0f} minutes")
     return tally.conclude()

@@ -79,6 +79,13 @@ def pytest_runtestloop(session: pytest.Session) -> bool | None:
     return True
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """The end of a round may be a long way off."""
+    if SOAK_UNTIL and report.failed:
+        print(f"\n{report.longreprtext}", flush=True)
+
+
 def pytest_terminal_summary(terminalreporter) -> None:
     if stack_marks:
         terminalreporter.line("deepest kernel stack: {} bytes, in {}".format(*max(stack_marks)))

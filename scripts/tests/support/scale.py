@@ -12,6 +12,6 @@ SEED = int(os.environ.get("RXE_SEED", "1"))
 
 def scaled[T](fast: T, *, debug: T, soak: T) -> T:
     """The count for this run: ``make test`` on either kernel, or ``make soak``."""
-    if SOAK_UNTIL:
+    if os.environ.get("RXE_FULL_SIZE"):
         return soak
     return debug if kernels.CHOSEN is kernels.DEBUG else fast
