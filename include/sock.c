@@ -158,6 +158,11 @@ bool rxe_shim_net_capable(const struct net *net, int capability)
 	return ns_capable(net->user_ns, capability);
 }
 
+bool rxe_shim_ipv6_mod_enabled(void)
+{
+	return ipv6_mod_enabled();
+}
+
 bool rxe_shim_bindv6only(const struct net *net)
 {
 	return READ_ONCE(net->ipv6.sysctl.bindv6only);

@@ -53,6 +53,7 @@ bool rxe_shim_fatal_signal_pending(void);
 void rxe_shim_local_port_range(const struct net *net, int *low, int *high);
 bool rxe_shim_port_is_privileged(struct net *net, unsigned short port);
 bool rxe_shim_net_capable(const struct net *net, int capability);
+bool rxe_shim_ipv6_mod_enabled(void);
 bool rxe_shim_bindv6only(const struct net *net);
 
 /* The callers' buffers. */

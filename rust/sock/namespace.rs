@@ -37,7 +37,11 @@ impl Namespace {
                 let mut raw = sys::in6_addr::default();
                 raw.in6_u.u6_addr8 = ip.octets();
                 // SAFETY: The namespace is valid by the type invariant, and null means any device.
-                unsafe { sys::ipv6_chk_addr(self.as_raw(), &raw, ptr::null(), 0) != 0 }
+                // It has a table of addresses unless IPv6 was turned off at boot.
+                unsafe {
+                    sys::rxe_shim_ipv6_mod_enabled()
+                        && sys::ipv6_chk_addr(self.as_raw(), &raw, ptr::null(), 0) != 0
+                }
             }
         }
     }
