@@ -4,7 +4,7 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MODULES := rdma_rxe
-optional-modules := ib_cm
+optional-modules := ib_cm ib_sdp
 
 unknown-modules := $(filter-out rdma_rxe $(optional-modules),$(MODULES))
 ifneq ($(if $(MODULES),$(unknown-modules),none),)

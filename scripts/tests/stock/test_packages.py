@@ -9,7 +9,8 @@ import pytest
 from .conftest import CACHE, CHECKOUT, HEADERS, output, succeed
 
 each_package = pytest.mark.parametrize(
-    ("name", "module"), [("rdma-rxe", "rdma_rxe"), ("rdma-rxe-cm", "ib_cm")]
+    ("name", "module"),
+    [("rdma-rxe", "rdma_rxe"), ("rdma-rxe-cm", "ib_cm"), ("rdma-rxe-sdp", "ib_sdp")],
 )
 
 
@@ -61,5 +62,7 @@ def test_sources_build(unpacked: Path, name: str, module: str) -> None:
     """With the command that DKMS would run."""
     (sources,) = (unpacked / name).glob("usr/src/*")
     script = f'kernel_source_dir={HEADERS}; . ./dkms.conf; $MAKE -j2 RXE_CACHE="$1"'
-    subprocess.run(["bash", "-c", script, "-", CACHE], cwd=sources, check=True)
+    build = ["bash", "-c", script, "-", CACHE]
+    result = subprocess.run(build, cwd=sources, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
     assert [file.name for file in sources.glob("build/*.ko")] == [f"{module}.ko"]
