@@ -51,9 +51,8 @@ def test_mutated_packets_over_ipv6(veth: Link) -> None:
     assert mutate_packets(veth, ipv6=True)["watched"] > PACKETS
 
 
-@pytest.mark.parametrize("path", ["veth", "single"])
-def test_mutated_mads(request: pytest.FixtureRequest, path: str) -> None:
-    link = request.getfixturevalue(path)
+@pytest.mark.parametrize("link", ["veth", "single"], indirect=True)
+def test_mutated_mads(link: Link) -> None:
     with cm.counting(link.server) as risen:
         running = cm.start(link, "mutate", MADS, SEED, cm.req(link).hex())
         done = figures(running.wait(120 + MADS // 100).stdout)
