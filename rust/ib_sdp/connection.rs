@@ -9,7 +9,7 @@ mod transfer;
 
 use crate::{
     options::Options,
-    params,
+    sizes::{Allowance, Sizes},
     stack::Stack,
     stream::{Inbox, Phase, Stream},
 };
@@ -17,18 +17,24 @@ use handshake::Handshake;
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{Arc, ArcBorrow, Mutex},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, ArcBorrow, Mutex,
+    },
     time::NSEC_PER_SEC,
 };
 use kext::{
-    new_bh_work, new_runner, new_work, Bh, BhGuard, BhLockGuard, BhWork, BhWorkHandler, Runner,
-    Timer, TimerHandler, Work, WorkHandler,
+    new_bh_work, new_runner, new_work, AtomicCpu, Bh, BhGuard, BhLockGuard, BhWork, BhWorkHandler,
+    Cpu, Runner, Timer, TimerHandler, Work, WorkHandler,
 };
-use sdp::Offer;
 use sock::{Address, Socket};
 
-/// The one thing that a latecomer to the stream can leave a note of.
-const COMPLETIONS: u32 = 1;
+/// The one note that can be left at the stream: a softirq is to poll, and to send what it can.
+const UNFINISHED: u32 = 1;
+
+/// The timer that ends a pause in which small writes gather, and the nanoseconds of that pause.
+const PACER: u32 = 1;
+const PAUSE: u64 = 250_000;
 
 /// The two addresses. IPv4 ones are never in IPv6 form.
 #[derive(Clone, Copy)]
@@ -37,37 +43,11 @@ pub(crate) struct Ends {
     pub(crate) peer: Address,
 }
 
-/// A connection's buffers.
-pub(crate) struct Sizes {
-    pub(crate) message: usize,
-    pub(crate) receives: u16,
-    pub(crate) sends: u16,
-}
-
-impl Sizes {
-    fn new(options: &sock::Options) -> Self {
-        let message = params::MESSAGE_SIZE.get().clamp(4 << 10, 128 << 10) as usize;
-        let count = |bytes: usize| bytes.checked_div(message).unwrap_or(0).clamp(8, 256) as u16;
-        Self {
-            message,
-            receives: count(options.receive_buffer),
-            sends: count(options.send_buffer),
-        }
-    }
-
-    pub(crate) fn offer(&self) -> Offer {
-        Offer {
-            buffers: self.receives,
-            buffer_size: self.message as u32,
-            mseq: 0,
-        }
-    }
-}
-
 #[pin_data]
 pub(crate) struct Connection {
     pub(crate) id: u64,
     pub(crate) sizes: Sizes,
+    _memory: Allowance,
     stack: Arc<Stack>,
     #[pin]
     stream: Runner<Stream>,
@@ -79,12 +59,18 @@ pub(crate) struct Connection {
     /// Held while bytes are copied in, and never while waiting for room.
     #[pin]
     writer: Mutex<()>,
+    /// The CPU on which bytes were last copied in.
+    sender: AtomicCpu,
+    /// Whether whole messages are waiting to be sent.
+    has_backlog: Atomic<bool>,
     #[pin]
     completions: BhWork<Self>,
     #[pin]
     tidying: Work<Self>,
     #[pin]
     timer: Timer<Self>,
+    #[pin]
+    pacer: Timer<Self, PACER>,
 }
 
 impl Connection {
@@ -95,19 +81,24 @@ impl Connection {
         options: Options,
     ) -> Result<Arc<Self>> {
         let sizes = Sizes::new(socket);
+        let memory = Allowance::take(&sizes)?;
         let stream = Stream::new(ends, &sizes, options)?;
         let reader = Inbox::new(sizes.receives)?;
         let this = pin_init!(Self {
             id: stack.new_id(),
             sizes,
+            _memory: memory,
             stack,
             stream <- new_runner!(stream),
             handshake <- new_mutex!(Handshake::default()),
             reader <- new_mutex!(reader),
             writer <- new_mutex!(()),
+            sender: AtomicCpu::new(Cpu::current(&BhGuard::new())),
+            has_backlog: Atomic::new(false),
             completions <- new_bh_work!(),
             tidying <- new_work!(),
             timer <- Timer::new(),
+            pacer <- Timer::new(),
         });
         Arc::pin_init(this, GFP_KERNEL_ACCOUNT)
     }
@@ -124,14 +115,20 @@ impl Connection {
 
     #[inline(never)]
     fn leave(this: ArcBorrow<'_, Self>, mut stream: BhLockGuard<'_, Stream>) {
-        stream.settle();
+        if stream.settle() {
+            this.stream.signal(UNFINISHED);
+        }
+        this.has_backlog.store(stream.outbox.has_backlog(), Relaxed);
         if stream.is_spent() {
             if !core::mem::replace(&mut stream.is_end_queued, true) {
                 Work::queue(this);
             }
         } else if core::mem::take(&mut stream.is_timer_stale) {
             let period = i64::from(stream.period()).saturating_mul(NSEC_PER_SEC);
-            Timer::arm(this, kext::now().saturating_add_signed(period));
+            Timer::<Self>::arm(this, kext::now().saturating_add_signed(period));
+        }
+        if stream.outbox.start_pause() {
+            Timer::<Self, PACER>::arm(this, kext::now().saturating_add(PAUSE));
         }
         drop(stream);
         if this.stream.is_pending() {
@@ -170,10 +167,12 @@ impl Connection {
             }
             stream.was_open
         });
+        // No signal could end the wait of a task that is exiting.
+        let can_linger = !is_reset && !sock::is_exiting();
         if !was_open {
             // No device may know of it yet, and so nothing else would end it before the module goes.
             self.dismantle();
-        } else if let Some(mut time) = socket.options().linger.filter(|_| !is_reset) {
+        } else if let Some(mut time) = socket.options().linger.filter(|_| can_linger) {
             // However the wait ends, the rest is delivered in the background.
             let _ = socket.wait(&mut time, || self.with(Stream::linger).then_some(()));
         }
@@ -182,8 +181,18 @@ impl Connection {
 }
 
 impl ulp::CompletionHandler for Connection {
+    /// The credits for a backlog are spent where it was written. They may have come in on the CPU
+    /// that is busy receiving.
     fn completed(this: ArcBorrow<'_, Self>) {
-        BhWork::queue(this);
+        match this
+            .has_backlog
+            .load(Relaxed)
+            .then(BhGuard::try_new)
+            .flatten()
+        {
+            Some(bh) => BhWork::queue_on(this, this.sender.get(), &bh),
+            None => BhWork::queue(this),
+        }
     }
 }
 
@@ -193,11 +202,11 @@ impl BhWorkHandler for Connection {
     }
 
     fn run_bh_work(this: ArcBorrow<'_, Self>, bh: &Bh) {
-        this.stream.signal(COMPLETIONS);
+        this.stream.signal(UNFINISHED);
         if let Some(mut stream) = this.stream.try_enter(bh) {
             this.stream.take_pending();
             if stream.poll() {
-                this.stream.signal(COMPLETIONS);
+                this.stream.signal(UNFINISHED);
             }
             Self::leave(this, stream);
         }
@@ -225,5 +234,15 @@ impl TimerHandler for Connection {
 
     fn expired(this: ArcBorrow<'_, Self>, _: &Bh) {
         Arc::from(this).with(Stream::tick);
+    }
+}
+
+impl TimerHandler<PACER> for Connection {
+    fn timer(&self) -> &Timer<Self, PACER> {
+        &self.pacer
+    }
+
+    fn expired(this: ArcBorrow<'_, Self>, _: &Bh) {
+        Arc::from(this).with(|stream| stream.outbox.resume());
     }
 }

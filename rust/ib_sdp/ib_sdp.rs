@@ -18,6 +18,7 @@ mod options;
 mod params;
 mod ports;
 mod services;
+mod sizes;
 mod socket;
 mod stack;
 mod stream;

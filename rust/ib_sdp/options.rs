@@ -16,7 +16,7 @@ pub(crate) struct Options {
     pub(crate) no_delay: i32,
     /// Seconds between probes, with `SO_KEEPALIVE`.
     pub(crate) keep_idle: i32,
-    /// Seconds for which a closed socket's connection waits for a peer that makes no progress.
+    /// Seconds for which a connection without a socket waits for a peer that makes no progress.
     pub(crate) orphan_time: i32,
     pub(crate) connect_retries: i32,
     pub(crate) traffic_class: i32,

@@ -25,3 +25,9 @@ kext::param! {
     name: "ack_timeout",
     description: "A new connection retransmits after 4.096 us times 2 to this power",
 }
+
+kext::param! {
+    pub(crate) static MEMORY_LIMIT: u32 = 2048;
+    name: "memory_limit",
+    description: "MiB that the buffers of all connections may come to",
+}

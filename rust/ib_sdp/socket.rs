@@ -85,7 +85,7 @@ impl SdpSocket {
 
 impl sock::Protocol for SdpSocket {
     const FAMILY: u16 = 27;
-    const BUFFER_KIB: u16 = 512;
+    const BUFFER_KIB: u16 = 1024;
 
     fn create(socket: Socket<'_>, protocol: u32) -> Result<Pin<KBox<Self>>> {
         if !matches!(protocol, 0 | IPPROTO_TCP | IPPROTO_IPV6) {

@@ -11,10 +11,7 @@ pub(crate) use inbox::{Inbox, Segment};
 pub(crate) use outbox::Loan;
 pub(crate) use wire::{Wire, INLINE};
 
-use crate::{
-    connection::{Ends, Sizes},
-    options::Options,
-};
+use crate::{connection::Ends, options::Options, sizes::Sizes};
 use core::mem;
 use kernel::{prelude::*, sync::aref::ARef};
 use outbox::Outbox;
@@ -56,6 +53,8 @@ pub(crate) struct Stream {
     /// Whether a caller is waiting for all that was sent to be acknowledged.
     is_lingering: bool,
     pub(crate) was_open: bool,
+    /// Whether we have replied to a caller who has yet to confirm.
+    is_half_open: bool,
     is_read_shut: bool,
     is_write_shut: bool,
     is_orphan: bool,
@@ -89,6 +88,7 @@ impl Stream {
             is_turn_wanted: false,
             is_lingering: false,
             was_open: false,
+            is_half_open: false,
             is_read_shut: false,
             is_write_shut: false,
             is_orphan: false,
@@ -108,6 +108,10 @@ impl Stream {
             (self.phase, self.was_open, self.is_timer_stale) = (Phase::Open, true, true);
             self.news = Events::ALL;
         }
+    }
+
+    pub(crate) fn set_half_open(&mut self, is_half_open: bool) {
+        (self.is_half_open, self.is_timer_stale) = (is_half_open, true);
     }
 
     pub(crate) fn attach(&mut self, socket: &Sock) {
@@ -216,6 +220,7 @@ impl Stream {
 
     /// Hands what has arrived to the reader, who copies it outside the lock.
     pub(crate) fn collect(&mut self, reader: &mut Inbox) {
+        self.outbox.end_burst();
         while let Some(segment) = self.inbox.0.pop() {
             let freed = reader.append(segment);
             self.repost_freed(freed);
@@ -237,10 +242,12 @@ impl Stream {
     }
 
     /// Sends what can be sent, and wakes whoever that or anything before it concerns.
-    pub(crate) fn settle(&mut self) {
+    ///
+    /// Returns whether it has to be called again.
+    pub(crate) fn settle(&mut self) -> bool {
         self.revoke_if_answered();
         self.wake();
-        self.transmit();
+        let has_more = self.transmit();
         let has_room = self.is_room_wanted && self.is_accepting() && self.outbox.is_roomy();
         let is_delivered = self.is_lingering && self.is_delivered();
         let has_turn = self.is_turn_wanted && (self.can_advertise() || self.endpoint.is_offered());
@@ -249,6 +256,7 @@ impl Stream {
         self.is_lingering &= !is_delivered;
         self.news = self.news | Events::WRITABLE.when(has_room || is_delivered || has_turn);
         self.wake();
+        has_more
     }
 
     fn wake(&mut self) {
@@ -260,19 +268,19 @@ impl Stream {
 
     /// Returns how many seconds are to pass between two calls of [`tick`](Self::tick).
     pub(crate) fn period(&self) -> i32 {
-        match self.is_orphan || self.phase == Phase::Closed {
+        match self.is_orphan || self.is_half_open || self.phase == Phase::Closed {
             true => self.options.orphan_time,
             false => self.options.keep_idle,
         }
     }
 
-    /// Gives up on a peer that keeps a closed socket's connection waiting, or probes an idle one.
+    /// Gives up on a peer that keeps a connection without a socket waiting, or probes an idle one.
     pub(crate) fn tick(&mut self) {
         self.is_timer_stale = true;
         let has_progressed = mem::take(&mut self.has_progressed);
         if self.phase == Phase::Closed {
             self.sever(None);
-        } else if self.is_orphan && !has_progressed {
+        } else if self.is_half_open || self.is_orphan && !has_progressed {
             self.abort(ETIMEDOUT);
         } else if (self.socket.as_ref()).is_some_and(|socket| socket.options().keep_alive) {
             self.endpoint.probe();

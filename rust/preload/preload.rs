@@ -6,7 +6,8 @@
 
 use std::{
     ffi::{c_char, c_int, c_void},
-    mem, ptr,
+    mem, process, ptr,
+    sync::OnceLock,
 };
 
 const AF_INET: c_int = 2;
@@ -26,17 +27,25 @@ extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
 }
 
+/// Returns the function that ours hides. Only the first call takes the loader's lock.
+fn next() -> Socket {
+    static NEXT: OnceLock<Socket> = OnceLock::new();
+    *NEXT.get_or_init(|| {
+        // SAFETY: The name is a C string. What has that name has this signature, and null is `None`.
+        let found = unsafe {
+            mem::transmute::<*mut c_void, Option<Socket>>(dlsym(RTLD_NEXT, c"socket".as_ptr()))
+        };
+        found.unwrap_or_else(|| process::abort())
+    })
+}
+
 /// Stands in for the C library's function.
 #[no_mangle]
 pub extern "C" fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int {
-    // SAFETY: The name is a C string. Whatever has that name has this signature, and null is `None`.
-    let next = unsafe {
-        mem::transmute::<*mut c_void, Option<Socket>>(dlsym(RTLD_NEXT, c"socket".as_ptr()))
-    };
     let is_tcp = kind & SOCK_TYPE_MASK == SOCK_STREAM && matches!(protocol, 0 | IPPROTO_TCP);
-    next.map_or(-1, |next| match family {
-        AF_INET if is_tcp => next(AF_SDP, kind, IPPROTO_TCP),
-        AF_INET6 if is_tcp => next(AF_SDP, kind, IPPROTO_IPV6),
-        _ => next(family, kind, protocol),
-    })
+    match family {
+        AF_INET if is_tcp => next()(AF_SDP, kind, IPPROTO_TCP),
+        AF_INET6 if is_tcp => next()(AF_SDP, kind, IPPROTO_IPV6),
+        _ => next()(family, kind, protocol),
+    }
 }

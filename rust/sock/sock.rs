@@ -24,7 +24,7 @@ pub use family::{Flags, Name, Protocol, Queue, Registration};
 pub use namespace::Namespace;
 pub use pinned::Pinned;
 pub use socket::{Events, Options, Sock, Socket};
-pub use wait::{is_being_killed, Timeout};
+pub use wait::{is_being_killed, is_exiting, Timeout};
 
 /// The numbers of protocols, which are also the levels of their options, of those options,
 /// and of the states that `TCP_INFO` reports.

@@ -71,6 +71,12 @@ pub fn is_being_killed() -> bool {
     unsafe { sys::rxe_shim_fatal_signal_pending() }
 }
 
+/// Returns whether the calling task is closing its files because it has ended.
+pub fn is_exiting() -> bool {
+    // SAFETY: The current task is valid, and only it changes its flags.
+    unsafe { (*current!().as_ptr()).flags & sys::PF_EXITING != 0 }
+}
+
 impl Socket<'_> {
     /// Calls `attempt` now and after each [`wake`](crate::Sock::wake), until it gives a value.
     ///

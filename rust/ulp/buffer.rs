@@ -10,7 +10,7 @@ use kernel::{error::to_result, prelude::*};
 pub struct Buffer(KVec<u8>);
 
 impl Buffer {
-    /// Allocates zeros, at the calling task's expense. Sleeps.
+    /// Allocates zeros, and charges the calling task's cgroup. Sleeps.
     pub fn new(size: usize) -> Result<Self> {
         Ok(Self(KVec::zeroed(size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?))
     }

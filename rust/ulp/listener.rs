@@ -95,14 +95,18 @@ impl Listener {
     }
 }
 
-/// Returns the cookie of the namespace and the index of the interface that have a GID.
+/// Returns the cookie of the namespace and the index of the interface that have a GID, if that
+/// namespace may use the device.
 fn whereabouts(gid: &sys::ib_gid_attr) -> Result<(u64, u32)> {
     let _rcu = rcu::read_lock();
     // SAFETY: The entry is held, and RCU keeps its interface and that one's namespace.
     unsafe {
         let netdev = from_err_ptr(sys::rdma_read_gid_attr_ndev_rcu(gid))?;
-        let cookie = (*sys::rxe_shim_netdev_net(netdev)).net_cookie;
-        Ok((cookie, (*netdev).ifindex as u32))
+        let net = sys::rxe_shim_netdev_net(netdev);
+        let found = ((*net).net_cookie, (*netdev).ifindex as u32);
+        sys::rdma_dev_access_netns(gid.device, net)
+            .then_some(found)
+            .ok_or(EPERM)
     }
 }
 

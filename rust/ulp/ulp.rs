@@ -10,6 +10,8 @@
 //! address of ours is ever taken from the caller. Everything here holds its [`Device`], whose
 //! removal waits for that to end. Making or dropping anything but a [`Buffer`] sleeps.
 //!
+//! As the core does, this takes it that a driver never fails to destroy a kernel user's object.
+//!
 //! C headers: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h),
 //! [`include/rdma/ib_cm.h`](srctree/include/rdma/ib_cm.h),
 //! [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h)

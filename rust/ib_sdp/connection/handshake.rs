@@ -117,6 +117,8 @@ impl Connection {
     ) {
         let mut handshake = self.handshake.lock();
         handshake.listener = Some(listener);
+        // The connection manager would wait for as long as the caller has asked it to.
+        self.with(|stream| stream.set_half_open(true));
         let replied = self
             .make_wire(&handshake, request.device())
             .and_then(|mut wire| {
@@ -141,7 +143,8 @@ impl Connection {
 
     /// Takes what the peer sent before it left, which may be its orderly end.
     fn hang_up(self: &Arc<Self>, error: Error) {
-        while self.with(|stream| stream.poll()) {}
+        // Each turn takes many completions, so this many outlast all that were there.
+        let _ = (0..self.sizes.buffers()).all(|_| self.with(|stream| stream.poll()));
         self.with(|stream| {
             let error = match stream.was_open {
                 false if error == ECONNRESET => ECONNREFUSED,
@@ -171,6 +174,7 @@ impl Connection {
         drop(handshake);
 
         self.timer.shutdown();
+        self.pacer.shutdown();
         self.stack.links.forget(self);
         if let Some(listener) = &rest.listener {
             listener.forget(self);
@@ -212,6 +216,7 @@ impl CmHandler for Connection {
                 }
             }
             CmEvent::Established => {
+                this.with(|stream| stream.set_half_open(false));
                 if (handshake.listener.take()).is_some_and(|listener| !listener.promote(&this)) {
                     this.abort(ECONNABORTED);
                 }

@@ -8,6 +8,7 @@ use crate::{
     stream::{Loan, Segment},
 };
 use kernel::{prelude::*, sync::Arc};
+use kext::{BhGuard, Cpu};
 use sock::{Flags, Outgoing, Socket, Timeout};
 use ulp::Buffer;
 
@@ -47,6 +48,7 @@ impl Connection {
     /// Queues as much as there is room for, and gives `None` if that is not all.
     fn copy_in(self: &Arc<Self>, bytes: &Outgoing) -> Result<Option<()>> {
         let _writer = self.writer.lock();
+        self.sender.set(Cpu::current(&BhGuard::new()));
         let mut filled = None;
         let mut outcome = Ok(());
         loop {

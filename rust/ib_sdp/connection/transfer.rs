@@ -7,7 +7,7 @@
 use super::Connection;
 use crate::{params, stream::INLINE};
 use kernel::{prelude::*, sync::Arc};
-use sock::{Buffers, Incoming, Outgoing, Socket, Timeout};
+use sock::{Buffers, Incoming, Outgoing, Pinned, Socket, Timeout};
 use ulp::{Domain, Region, Role};
 
 /// How long a peer has for what it must do at once: to answer a READ or a cancel.
@@ -34,19 +34,12 @@ impl<'a> Turn<'a> {
         })
     }
 
-    /// Puts up to `length` of the next bytes in the region, and returns how many that is.
-    fn fill<const WRITABLE: bool>(
-        &mut self,
-        buffers: &Buffers<WRITABLE>,
-        length: usize,
-    ) -> Result<usize> {
-        let pages = buffers.pin(length, self.domain.region_pages())?;
-        let length = pages.length();
+    fn fill(&mut self, pages: Pinned) -> Result {
         let region = match &mut self.region {
             Some(region) => region,
             none => none.insert(Region::new(self.domain.clone())?),
         };
-        region.fill(pages).map(|()| length)
+        region.fill(pages)
     }
 
     fn try_reclaim(&mut self) -> Option<bool> {
@@ -63,7 +56,8 @@ impl<'a> Turn<'a> {
                 break;
             }
         }
-        if is_well != Some(true) {
+        // A region that has not come back is going with the queue pair, which is worth waiting for.
+        if self.region.is_none() {
             self.connection.abort_now(ETIMEDOUT);
         }
         is_well == Some(true)
@@ -80,6 +74,16 @@ impl Drop for Turn<'_> {
 }
 
 impl Connection {
+    /// A page fault can take for ever, so this comes before a [`Turn`], which holds the device.
+    fn pin<const WRITABLE: bool>(
+        self: &Arc<Self>,
+        buffers: &Buffers<WRITABLE>,
+        length: usize,
+    ) -> Result<Pinned> {
+        let pages = self.with(|stream| Some(stream.wire.as_ref()?.qp.domain().region_pages()));
+        buffers.pin(length, pages.ok_or(ENOTCONN)?)
+    }
+
     /// Advertises the next bytes, and passes over those that the peer takes.
     ///
     /// Returns whether it took all that it was offered. Fails on a signal.
@@ -89,6 +93,12 @@ impl Connection {
         bytes: &Outgoing,
         timeout: &mut Timeout,
     ) -> Result<bool> {
+        let mut inline = [0; INLINE];
+        let pages = match self.pin(bytes, usize::MAX) {
+            Ok(pages) if pages.length() > INLINE && bytes.peek(&mut inline) == INLINE => pages,
+            _ => return Ok(false),
+        };
+        let length = pages.length();
         let turn = {
             let _writer = self.writer.lock();
             Turn::take(self, socket, Role::Source)
@@ -96,11 +106,9 @@ impl Connection {
         let Some(mut turn) = turn else {
             return Ok(false);
         };
-        let mut inline = [0; INLINE];
-        let length = match turn.fill(bytes, usize::MAX) {
-            Ok(length) if length > INLINE && bytes.peek(&mut inline) == INLINE => length,
-            _ => return Ok(false),
-        };
+        if turn.fill(pages).is_err() {
+            return Ok(false);
+        }
 
         let mut patience = Timeout::from_millis(params::ZCOPY_PATIENCE.get());
         let is_out = timeout.within(&mut patience, |time| {
@@ -126,13 +134,18 @@ impl Connection {
 
     /// Reads from the peer's advert, or else declines it.
     pub(super) fn receive_in_place(self: &Arc<Self>, socket: Socket<'_>, room: &Incoming) {
+        let decline = || self.with(|stream| stream.endpoint.decline());
+        let offered = self.with(|stream| stream.endpoint.readable());
+        let Ok(pages) = self.pin(room, offered as usize) else {
+            return decline();
+        };
+        let length = pages.length();
         let Some(mut turn) = Turn::take(self, socket, Role::Sink) else {
             return;
         };
-        let offered = self.with(|stream| stream.endpoint.readable());
-        let Ok(length) = turn.fill(room, offered as usize) else {
-            return self.with(|stream| stream.endpoint.decline());
-        };
+        if turn.fill(pages).is_err() {
+            return decline();
+        }
         if let Some(length) = self.with(|stream| stream.read(&mut turn.region, length)) {
             if turn.reclaim() {
                 room.advance(length);

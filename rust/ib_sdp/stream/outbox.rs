@@ -8,6 +8,17 @@ use kext::Fifo;
 use sdp::{Queued, DATA_HEAD};
 use ulp::Buffer;
 
+/// After so many partial segments with no read between them, a pause follows each, in which the
+/// next gathers more writes. A lone request never waits.
+const BURST: u8 = 4;
+
+#[derive(PartialEq, Eq)]
+enum Pause {
+    None,
+    Due,
+    Timed,
+}
+
 /// What a sender may fill, outside the lock. It has to be [given back](Outbox::give_back).
 pub(crate) struct Loan {
     /// `None` if the sender has to allocate the buffer.
@@ -24,6 +35,8 @@ pub(crate) struct Outbox {
     capacity: u16,
     /// The buffers that are not full, partial, lent or in flight. They are allocated when needed.
     free: u16,
+    burst: u8,
+    pause: Pause,
     pub(super) limit: usize,
     pub(crate) unsent: usize,
 }
@@ -44,6 +57,8 @@ impl Outbox {
             spare: Fifo::new(capacity.into())?,
             capacity,
             free: capacity,
+            burst: 0,
+            pause: Pause::None,
             limit,
             unsent: 0,
         })
@@ -52,6 +67,10 @@ impl Outbox {
     /// Returns whether enough is free to be worth waking a sender for.
     pub(super) fn is_roomy(&self) -> bool {
         self.free > self.capacity / 3
+    }
+
+    pub(crate) fn has_backlog(&self) -> bool {
+        !self.full.is_empty()
     }
 
     pub(super) fn lend(&mut self) -> Option<Loan> {
@@ -82,9 +101,10 @@ impl Outbox {
         let _ = self.spare.push(buffer);
     }
 
-    /// Says what there is to send. With `gather`, a partial segment waits for more bytes.
-    pub(super) fn queued(&self, gather: bool) -> Queued {
-        match (self.full.front()).or(self.partial.as_ref().filter(|_| !gather)) {
+    /// Says what there is to send. Unless it is urgent, a partial segment waits out a pause.
+    pub(super) fn queued(&self, is_urgent: bool) -> Queued {
+        let may_leave = is_urgent || self.pause == Pause::None;
+        match (self.full.front()).or(self.partial.as_ref().filter(|_| may_leave)) {
             Some(segment) => Queued::Ready(segment.bytes().len() as u32),
             None if self.unsent > 0 => Queued::Held,
             None => Queued::Nothing,
@@ -93,8 +113,33 @@ impl Outbox {
 
     /// Takes the segment that [`queued`](Self::queued) has announced.
     pub(super) fn pop(&mut self) -> Option<Buffer> {
-        let segment = self.full.pop().or_else(|| self.partial.take())?;
+        let segment = self.full.pop().or_else(|| {
+            self.burst = self.burst.saturating_add(1);
+            if self.burst >= BURST && self.pause == Pause::None {
+                self.pause = Pause::Due;
+            }
+            self.partial.take()
+        })?;
         self.unsent = self.unsent.saturating_sub(segment.bytes().len());
         Some(segment.buffer)
+    }
+
+    /// Returns whether the caller has to time a pause, and then [`resume`](Self::resume).
+    pub(crate) fn start_pause(&mut self) -> bool {
+        let is_due = self.pause == Pause::Due;
+        if is_due {
+            self.pause = Pause::Timed;
+        }
+        is_due
+    }
+
+    pub(crate) fn resume(&mut self) {
+        self.pause = Pause::None;
+    }
+
+    /// Takes note that the program has turned to reading, and may be waiting for an answer.
+    pub(super) fn end_burst(&mut self) {
+        self.burst = 0;
+        self.resume();
     }
 }

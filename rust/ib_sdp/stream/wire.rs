@@ -3,7 +3,7 @@
 //! A stream's queue pair, and the messages that go through it.
 
 use super::{Phase, Segment, Stream};
-use crate::connection::{Connection, Sizes};
+use crate::{connection::Connection, sizes::Sizes};
 use kernel::{prelude::*, sync::Arc};
 use kext::Fifo;
 use sdp::{Body, Message, Queued, ADVERT_HEAD};
@@ -89,39 +89,45 @@ impl Wire {
 }
 
 impl Stream {
-    /// Sends all that the protocol allows.
-    pub(crate) fn transmit(&mut self) {
-        if self.phase == Phase::Open && self.try_transmit().is_err() {
-            self.sever(Some(ECONNABORTED));
-        }
+    /// Sends what the protocol allows, and returns whether it has stopped short of that.
+    pub(super) fn transmit(&mut self) -> bool {
+        let has_more = self.phase == Phase::Open
+            && self.try_transmit().unwrap_or_else(|_| {
+                self.sever(Some(ECONNABORTED));
+                false
+            });
         if self.phase == Phase::Open && self.endpoint.is_finished() {
             self.close(None);
         }
+        has_more
     }
 
-    fn try_transmit(&mut self) -> Result {
+    fn try_transmit(&mut self) -> Result<bool> {
         loop {
             let queued = self.queued();
             let Some(wire) = self.wire.as_mut().filter(|wire| wire.has_control_buffer()) else {
-                return Ok(());
+                return Ok(false);
             };
             match self.endpoint.transmit(queued) {
-                None => return Ok(()),
+                None => return Ok(false),
                 Some(message) if message.payload == 0 => wire.send_control(&message, &[])?,
                 Some(message) => {
                     wire.send(&message, self.outbox.pop().ok_or(EINVAL)?)?;
                     self.has_progressed = true;
+                    // A software device does its work in the post, and the packets go no further
+                    // until bottom halves are on again.
+                    if self.outbox.has_backlog() {
+                        return Ok(true);
+                    }
                 }
             }
         }
     }
 
-    /// Small writes are gathered while a completion is on its way, which will send them.
     pub(super) fn queued(&self) -> Queued {
-        let is_busy = self.wire.as_ref().is_some_and(|wire| wire.is_busy());
         let is_urgent =
             self.options.no_delay != 0 || self.is_write_shut || self.source.is_claimed();
-        self.outbox.queued(is_busy && !is_urgent)
+        self.outbox.queued(is_urgent)
     }
 
     /// Takes completions, and returns whether there may be more of which no handler will tell.
