@@ -4,18 +4,19 @@ export RDMA_RXE_VERSION := 0.1.0
 
 # Each area has include/<area>.h, include/<area>.c and rust/sys/<area>.list.
 driver-areas := kext net rdma rdma_mem
-areas := $(driver-areas) mad sock ulp
+areas := $(driver-areas) mad sock ulp cm_trace rxe_trace
 
 crate-object = $(foreach c,$(1),rust/$(c)/$(c).o)
 libraries := sys kext net rdma roce
 library-objects := $(call crate-object,$(libraries)) $(driver-areas:%=include/%.o)
 cm-libraries := cm mad
-cm-objects := $(call crate-object,ib_cm $(cm-libraries) sys kext) include/kext.o include/mad.o
+cm-objects := $(call crate-object,ib_cm $(cm-libraries) sys kext) include/kext.o include/mad.o \
+	      include/cm_trace.o
 sdp-libraries := sdp sock ulp
 sdp-objects := $(call crate-object,$(sdp-libraries) sys kext) include/kext.o include/sock.o include/ulp.o
 
 obj-m += rdma_rxe.o
-rdma_rxe-y := $(call crate-object,rxe) $(library-objects)
+rdma_rxe-y := $(call crate-object,rxe rxe_trace) include/rxe_trace.o $(library-objects)
 
 # It can replace the kernel's own only if that is a module.
 ifeq ($(CONFIG_INFINIBAND),m)
@@ -61,15 +62,20 @@ $(addprefix $(obj)/,$(filter-out $(library-objects),$(sdp-objects))): private mo
 
 CFLAGS_include/kext.o := -DRDMA_RXE_VERSION='"$(RDMA_RXE_VERSION)"'
 
+# define_trace.h includes the events' header again, by name.
+CFLAGS_include/cm_trace.o := -I$(src)/include
+CFLAGS_include/rxe_trace.o := -I$(src)/include
+
 # A panic is a BUG(), and most of this code runs in softirq context.
 no-panic-lints := arithmetic_side_effects expect_used indexing_slicing panic \
 		  todo unimplemented unreachable unwrap_used
 rustflags-y += $(addprefix -Dclippy::,$(no-panic-lints))
 
 rustflags-y += -L $(obj)/rust
-clean-files += $(patsubst %,rust/lib%.rmeta,$(libraries) $(cm-libraries) $(sdp-libraries) sim)
+all-libraries := $(libraries) $(cm-libraries) $(sdp-libraries) rxe_trace sim
+clean-files += $(all-libraries:%=rust/lib%.rmeta)
 
-$(foreach c,$(libraries) $(cm-libraries) $(sdp-libraries) sim,$(eval \
+$(foreach c,$(all-libraries),$(eval \
 	RUSTFLAGS_$(call crate-object,$(c)) += --emit=metadata=$(obj)/rust/lib$(c).rmeta))
 
 # $(call uses,OBJECT,CRATES) lets the crate built as OBJECT name the library CRATES.
@@ -81,8 +87,9 @@ endef
 $(eval $(call uses,rust/kext/kext.o,sys))
 $(eval $(call uses,rust/net/net.o,sys kext))
 $(eval $(call uses,rust/rdma/rdma.o,sys kext))
-$(eval $(call uses,rust/rxe/rxe.o,sys kext net rdma roce))
-$(eval $(call uses,rust/mad/mad.o,sys cm))
+$(eval $(call uses,rust/rxe_trace/rxe_trace.o,sys kext rdma))
+$(eval $(call uses,rust/rxe/rxe.o,sys kext net rdma roce rxe_trace))
+$(eval $(call uses,rust/mad/mad.o,sys kext cm))
 $(eval $(call uses,rust/ib_cm/ib_cm.o,kext cm mad))
 $(eval $(call uses,rust/sock/sock.o,sys))
 $(eval $(call uses,rust/ulp/ulp.o,sys kext sock))

@@ -8,3 +8,6 @@
 #include "rdma_mem.h"
 #include "sock.h"
 #include "ulp.h"
+
+#include "cm_trace.h"
+#include "rxe_trace.h"

@@ -37,6 +37,16 @@ int rxe_shim_ib_no_udata_io(struct ib_udata *udata)
 	return ib_no_udata_io(udata);
 }
 
+struct nlattr *rxe_shim_begin_driver_table(struct sk_buff *message)
+{
+	return nla_nest_start_noflag(message, RDMA_NLDEV_ATTR_DRIVER);
+}
+
+void rxe_shim_nla_nest_end(struct sk_buff *message, struct nlattr *start)
+{
+	nla_nest_end(message, start);
+}
+
 void *rxe_shim_vmalloc(size_t size, gfp_t gfp)
 {
 	return __vmalloc(size, gfp);

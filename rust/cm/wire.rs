@@ -130,6 +130,34 @@ impl Kind {
     }
 }
 
+/// What a datagram claims, with nothing checked. It is for traces.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Glimpse {
+    pub kind: Option<Kind>,
+    pub transaction: u64,
+    /// As its sender names them. The remote one is zero if the message has none.
+    pub ids: Ids,
+    /// Only a REJ has one.
+    pub reason: Option<u16>,
+}
+
+impl Glimpse {
+    /// Reads a datagram.
+    pub fn of(mad: &Mad) -> Self {
+        let (kind, mut ids) = (Kind::of(mad), Ids::read(mad, HEADER_BITS, 0));
+        if matches!(kind, Some(Kind::Req | Kind::SidrReq | Kind::SidrRep)) {
+            ids.remote = 0;
+        }
+        Self {
+            kind,
+            transaction: Header::read(mad, 0, 0).transaction,
+            ids,
+            reason: (kind == Some(Kind::Rej)).then(|| Rej::read(mad, HEADER_BITS, 0).reason),
+        }
+    }
+}
+
 /// A message, with what matters of its header.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Packet {

@@ -20,6 +20,7 @@ mod runtime;
 mod rwlock;
 mod table;
 mod timer;
+pub mod trace;
 mod work;
 
 pub use bh::{softirq_is_near, Bh, BhGuard};

@@ -50,6 +50,20 @@ const FILES: [&CStr; 12] = [
 ];
 const OTHER: usize = FILES.len() - 1;
 
+impl Tally {
+    pub(crate) fn name(self) -> &'static CStr {
+        FOLDERS.get(self as usize).map_or(c"", |(name, _)| name)
+    }
+}
+
+fn file(kind: Option<Kind>) -> usize {
+    kind.map_or(OTHER, |kind| kind as usize)
+}
+
+pub(crate) fn file_name(kind: Option<Kind>) -> &'static CStr {
+    FILES.get(file(kind)).copied().unwrap_or(c"")
+}
+
 #[repr(C)]
 struct Counter {
     attribute: Opaque<sys::ib_port_attribute>,
@@ -113,9 +127,8 @@ impl Counters {
     }
 
     pub(crate) fn add(&self, tally: Tally, kind: Option<Kind>, amount: u64) {
-        let file = kind.map_or(OTHER, |kind| kind as usize);
         let folder = self.0.folders.get(tally as usize);
-        if let Some(counter) = folder.and_then(|folder| folder.counters.get(file)) {
+        if let Some(counter) = folder.and_then(|folder| folder.counters.get(file(kind))) {
             counter.value.add(amount, Relaxed);
         }
     }

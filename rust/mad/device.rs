@@ -2,7 +2,10 @@
 
 //! A device, and those of its ports that need a connection manager.
 
-use crate::counters::{Counters, Tally};
+use crate::{
+    counters::{Counters, Tally},
+    trace,
+};
 use cm::{wire::Kind, Gid, Identity};
 use kernel::{
     error::to_result,
@@ -132,9 +135,10 @@ impl Port {
         unsafe { sys::rxe_shim_rdma_cap_opa_ah(self.device.raw, self.number()) }
     }
 
-    /// Counts one message.
+    /// Counts one message that is out of the ordinary.
     pub fn count(&self, tally: Tally, kind: Option<Kind>) {
         self.state.counters.add(tally, kind, 1);
+        trace::counted(&self.device, tally, kind);
     }
 
     /// Returns the port's first GID.

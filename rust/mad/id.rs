@@ -2,7 +2,7 @@
 
 //! `struct ib_cm_id`, and the rule that no handler runs once its ID has been destroyed.
 
-use crate::{abi::event, Address, Device, Provider, Received};
+use crate::{abi::event, trace, Address, Device, Provider, Received};
 use cm::{CommId, Command, Delivery, Farewell, Host, Routes, Status};
 use core::ptr;
 use kernel::{
@@ -109,6 +109,7 @@ impl<P: Provider> Id<P> {
         let _gate = self.gate.lock();
         // SAFETY: The struct is valid, and only this function writes these fields.
         unsafe {
+            trace::published(&self.device, self.number, (*raw).state, &status);
             (&raw mut (*raw).state).write_volatile(status.state as u32);
             (&raw mut (*raw).lap_state).write_volatile(status.lap as u32);
             (&raw mut (*raw).remote_id).write_volatile(status.remote_id.unwrap_or(0).to_be());
@@ -223,9 +224,13 @@ impl<P: Provider> Id<P> {
         let raw = Arc::as_ptr(this).cast_mut().cast::<sys::ib_cm_id>();
         // A handler may replace itself, so it is read anew for each event.
         let answer = this.consumer().handler.and_then(|handler| {
-            // SAFETY: The ID has an owner, or the last one is waiting for this call. So has any
-            // listener, and no other call for this ID is under way.
-            event::with(delivery, listener, |event| unsafe { handler(raw, event) })
+            event::with(delivery, listener, |event| {
+                // SAFETY: The ID has an owner, or the last one is waiting for this call. So has any
+                // listener, and no other call for this ID is under way.
+                let result = unsafe { handler(raw, event) };
+                trace::handled(&this.device, this.number, event.event, result);
+                result
+            })
         });
         this.end_call(|gate| gate.calling = false);
         let farewell = match answer {

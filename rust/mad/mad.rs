@@ -18,6 +18,7 @@ mod device;
 mod id;
 mod received;
 mod send;
+mod trace;
 
 pub use address::Address;
 pub use client::{Exported, Provider, Registration, Slot};

@@ -2,7 +2,7 @@
 
 //! Datagrams that have arrived.
 
-use crate::{Address, Port, Tally};
+use crate::{trace, Address, Port, Tally};
 use cm::{
     wire::{Kind, Mad},
     Inbound, Origin,
@@ -51,7 +51,8 @@ impl Received {
             this.port.count(Tally::Dropped, None);
             return None;
         }
-        this.port.count(Tally::Received, this.kind());
+        (this.port.state.counters).add(Tally::Received, this.kind(), 1);
+        trace::arrived(&this.port.device, this.mad());
         Some(this)
     }
 

@@ -2,7 +2,7 @@
 
 //! Datagrams on their way out.
 
-use crate::{Address, Port, Tally};
+use crate::{trace, Address, Port, Tally};
 use cm::{
     wire::{Kind, Mad},
     Agent, CommId, Patience,
@@ -152,6 +152,7 @@ impl Address {
                 (*raw).retries = patience.retries.into();
             }
         }
+        trace::sending(&self.port().device, mad);
         let (ours, posted) = (Buffer(raw), Buffer(raw));
         // SAFETY: The buffer is complete, and its agent is registered.
         to_result(unsafe { sys::ib_post_send_mad(raw, ptr::null_mut()) })?;

@@ -113,6 +113,16 @@ impl<'a> Batch<'a> {
         headers.wrapping_add(payloads)
     }
 
+    /// Copies the start of payload `n`, if it has that many bytes, and gives its whole length.
+    pub fn peek<const N: usize>(&self, n: usize) -> Option<([u8; N], usize)> {
+        let load = self.load.as_ref()?;
+        let offset = n.checked_mul(load.segment_len)?;
+        let len = load.skb.len().checked_sub(offset)?.min(load.segment_len);
+        let mut bytes = [0; N];
+        load.skb.copy_out(offset, &mut bytes)?;
+        (len >= N).then_some((bytes, len))
+    }
+
     /// Returns whether a payload of `len` bytes may join. On an IPsec route only the first may.
     #[inline]
     pub fn accepts(&self, len: usize) -> bool {
@@ -197,9 +207,12 @@ impl<'a> Batch<'a> {
             return Outcome::Sent;
         };
         let longest = self.headers.view().0.len().wrapping_add(segment_len);
-        let Some(path) = self.path.filter(|path| path.fits(longest)) else {
-            return Outcome::Lost;
+        let Some(path) = self.path else {
+            return Outcome::NoRoute;
         };
+        if !path.fits(longest) {
+            return Outcome::OverMtu;
+        }
         if count > 1 {
             self.headers.seed_udp_checksum();
         }

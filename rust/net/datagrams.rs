@@ -183,6 +183,11 @@ impl Datagrams {
         self.cursor().segment_len as usize
     }
 
+    /// Returns the length of the payload that is `n` from the front, or zero if there is none.
+    pub fn payload_len(&self, n: usize) -> usize {
+        self.locate(n).map_or(0, |(_, len)| len)
+    }
+
     /// Returns whether none is left.
     #[inline]
     pub fn is_empty(&self) -> bool {

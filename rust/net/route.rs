@@ -56,8 +56,12 @@ pub enum Outcome {
     /// The stack reports a `tc` drop action, and a veth peer that refuses the packet, in the same
     /// way, so this can last for ever.
     Congested,
-    /// A firewall refused it, the destination is unreachable, or it exceeds the MTU.
-    Lost,
+    /// There is no way to the destination.
+    NoRoute,
+    /// A firewall refused it.
+    Firewall,
+    /// It exceeds the MTU of the route.
+    OverMtu,
 }
 
 /// The way to a destination.
@@ -140,8 +144,12 @@ impl<'a> Path<'a> {
         match u32::try_from(status) {
             Ok(sys::NET_XMIT_SUCCESS | sys::NET_XMIT_CN) => Outcome::Sent,
             Ok(sys::NET_XMIT_DROP) => Outcome::Congested,
-            _ if matches!(status.unsigned_abs(), sys::ENOBUFS | sys::ENOMEM) => Outcome::Congested,
-            _ => Outcome::Lost,
+            _ => match status.unsigned_abs() {
+                sys::ENOBUFS | sys::ENOMEM => Outcome::Congested,
+                sys::EPERM => Outcome::Firewall,
+                sys::EMSGSIZE => Outcome::OverMtu,
+                _ => Outcome::NoRoute,
+            },
         }
     }
 

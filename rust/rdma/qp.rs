@@ -3,9 +3,11 @@
 //! Queue pairs.
 
 mod attributes;
+pub(crate) mod details;
 mod modify;
 
 pub use attributes::{QpAttributes, QpChanges, QpLimits, QpState, QpType};
+pub use details::Details;
 pub use modify::QpModify;
 
 use crate::{
@@ -66,6 +68,9 @@ pub trait QueuePair<D: Driver>: Send + Sync + Sized {
 
     /// Returns the attributes in force. May sleep.
     fn attributes(&self) -> QpAttributes;
+
+    /// Adds what the core does not know to the queue pair's entry in a listing. May sleep.
+    fn describe(&self, details: &mut Details) -> Result;
 
     /// Tells a user's queue pair to look at its send ring. Runs in the system call, and may sleep.
     fn doorbell(&self) -> Result;

@@ -55,6 +55,7 @@ pub use mw::{MemoryWindow, MwType};
 pub use pd::{Advice, ProtectionDomain};
 pub use post::{ReceiveList, SendList};
 pub use qp::{
-    QpAttributes, QpChanges, QpInit, QpLimits, QpModify, QpOwner, QpState, QpType, QueuePair,
+    Details, QpAttributes, QpChanges, QpInit, QpLimits, QpModify, QpOwner, QpState, QpType,
+    QueuePair,
 };
 pub use srq::{SharedReceiveQueue, SrqAttributes, SrqChanges, SrqInit};

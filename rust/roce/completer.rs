@@ -11,7 +11,8 @@ use crate::requester::{Requester, READ_PIECE};
 use crate::transport::Context;
 use crate::wire::{Nak, Response, Service};
 use crate::{
-    Buffer, Counter, Discard, Fault, Host, Nanos, Operation, Payload, Psn, Rejected, Status,
+    Buffer, Counter, Discard, Fault, Host, Nanos, Operation, Payload, Psn, Rejected, Snapshot,
+    Status,
 };
 
 /// In a long message, at least one packet in this many asks for an acknowledgement.
@@ -22,6 +23,8 @@ pub(crate) enum Stop {
     Rejected(Rejected),
     /// The oldest request has failed.
     Failed(Status),
+    /// So it has, because its response is cut to another path MTU.
+    WrongMtu,
 }
 
 impl From<Fault> for Stop {
@@ -87,6 +90,19 @@ impl Completer {
         self.timer.deadline()
     }
 
+    pub(crate) fn snapshot(&self, requester: &Requester) -> Snapshot {
+        let (retries, rnr_retries) = self.timer.spent();
+        Snapshot {
+            next: requester.next(),
+            outstanding: requester.outstanding(),
+            unacknowledged: self.unacknowledged,
+            window: self.window.size(),
+            round_trip: self.timer.round_trip(),
+            retries,
+            rnr_retries,
+        }
+    }
+
     /// The requester has sent a packet, whose answer measures the round trip if it is `timed`.
     #[inline]
     pub(crate) fn sent<H>(&mut self, cx: &Context<'_, H>, timed: Option<Psn>) {
@@ -145,9 +161,22 @@ impl Completer {
             _ => psn,
         };
         self.confirm(cx, requester, confirmed);
+        if let Response::Nak { nak, .. } = response {
+            cx.host.count(match nak {
+                // A duplicate of the NAK that we are waiting out costs no retry.
+                Nak::ReceiverNotReady(_) if self.is_paused() => {
+                    return Err(Stop::Rejected(Discard::Stale.into()))
+                }
+                Nak::ReceiverNotReady(_) => Counter::RnrNakReceived,
+                Nak::Sequence => Counter::SequenceNakReceived,
+                Nak::InvalidRequest => Counter::InvalidNakReceived,
+                Nak::RemoteAccess => Counter::AccessNakReceived,
+                Nak::RemoteOperation => Counter::OperationNakReceived,
+            });
+        }
         if self.unacknowledged != confirmed {
             // One of those has a response of its own, and that was lost.
-            return self.recover(cx, requester).map_err(Stop::Failed);
+            return (self.recover(cx, requester, Counter::ResponseRetry)).map_err(Stop::Failed);
         }
 
         match response {
@@ -244,10 +273,10 @@ impl Completer {
                 let remaining = request.length.saturating_sub(offset);
                 let piece = mtu.bytes_in(READ_PIECE.wrapping_sub(done % READ_PIECE));
                 let due = remaining.min(piece);
-                if !cx.is_well_sized::<P>(length, position.last)
-                    || length > due
-                    || position.last != (length == due)
-                {
+                if !cx.is_well_sized::<P>(length, position.last) {
+                    return Err(Stop::WrongMtu);
+                }
+                if length > due || position.last != (length == due) {
                     return Err(BAD_RESPONSE);
                 }
                 payload.place(cx.host, to, length == remaining)?;
@@ -279,14 +308,8 @@ impl Completer {
         nak: Nak,
     ) -> Result<(), Status> {
         match nak {
-            Nak::Sequence => {
-                cx.host.count(Counter::SequenceNakReceived);
-                self.recover(cx, requester)
-            }
-            // A duplicate of the NAK that we are waiting out costs no retry.
-            Nak::ReceiverNotReady(_) if self.is_paused() => Ok(()),
+            Nak::Sequence => self.recover(cx, requester, Counter::NakRetry),
             Nak::ReceiverNotReady(code) => {
-                cx.host.count(Counter::RnrNakReceived);
                 if !self.timer.pause(cx.now, cx.attributes, code) {
                     cx.host.count(Counter::RnrRetryExceeded);
                     return Err(Status::RnrRetryExceeded);
@@ -307,11 +330,12 @@ impl Completer {
         &mut self,
         cx: &mut Context<'_, H>,
         requester: &mut Requester,
+        cause: Counter,
     ) -> Result<(), Status> {
         if self.recovering {
             return Ok(());
         }
-        self.spend_retry(cx)?;
+        self.spend_retry(cx, cause)?;
         requester.batches.missed(self.unacknowledged);
         self.lost(requester);
         Ok(())
@@ -336,7 +360,7 @@ impl Completer {
                 self.go_back(requester);
             }
             Some(Expiry::Timeout) => {
-                self.spend_retry(cx)?;
+                self.spend_retry(cx, Counter::TimeoutRetry)?;
                 self.lost(requester);
             }
         }
@@ -344,12 +368,16 @@ impl Completer {
         Ok(())
     }
 
-    fn spend_retry<H: Host>(&mut self, cx: &mut Context<'_, H>) -> Result<(), Status> {
+    fn spend_retry<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        cause: Counter,
+    ) -> Result<(), Status> {
         if !self.timer.retry(cx.now, cx.attributes) {
             cx.host.count(Counter::RetryExceeded);
             return Err(Status::RetryExceeded);
         }
-        cx.host.count(Counter::Retry);
+        cx.host.count(cause);
         Ok(())
     }
 

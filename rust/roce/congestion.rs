@@ -3,7 +3,7 @@
 //! What to do while the way out is full: wait, and in the end give up on what may be lost.
 
 use crate::units::{MICROSECOND, MILLISECOND};
-use crate::{Nanos, Outgoing, Psn, SendError, Sent, Sink};
+use crate::{Counter, Host, Nanos, Outgoing, Psn, SendError, Sent, Sink};
 
 /// The wait after a refusal. It doubles, up to the second value, while nothing gets out.
 const MIN_WAIT: Nanos = 100 * MICROSECOND;
@@ -69,7 +69,7 @@ impl<S> Outlet<'_, S> {
     }
 }
 
-impl<H, S: Sink<H>> Sink<H> for Outlet<'_, S> {
+impl<H: Host, S: Sink<H>> Sink<H> for Outlet<'_, S> {
     #[inline]
     fn stride(&self) -> u32 {
         self.sink.stride()
@@ -80,13 +80,16 @@ impl<H, S: Sink<H>> Sink<H> for Outlet<'_, S> {
         match self.sink.send(host, packet) {
             Ok(sent) => {
                 self.first_held.get_or_insert(packet.header.psn);
-                if self.discarding {
-                    // Each packet tries the way by itself, and is lost if that fails.
-                    let _ = self.flush();
+                // Each packet tries the way by itself, and is lost if that fails.
+                if self.discarding && self.flush().is_err() {
+                    host.count(Counter::Blocked);
                 }
                 Ok(sent)
             }
-            Err(SendError::Congested(_)) if self.discarding => Ok(Sent::Leading),
+            Err(SendError::Congested(_)) if self.discarding => {
+                host.count(Counter::Blocked);
+                Ok(Sent::Leading)
+            }
             Err(SendError::Congested(psn)) => {
                 self.settle(Some(psn));
                 Err(SendError::Congested(psn))

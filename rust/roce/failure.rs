@@ -3,6 +3,7 @@
 //! The ways in which things go wrong.
 
 use crate::wire::Nak;
+use core::ffi::CStr;
 
 /// Why a work request failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,10 +79,66 @@ pub enum Discard {
     WrongState,
     /// A response that nothing awaits, or a duplicate request that is no longer remembered.
     Stale,
+    /// A request behind one that is missing, or that found no receive.
+    OutOfSequence,
+    /// A payload whose length does not suit the path MTU.
+    WrongMtu,
+    /// An unreliable WRITE that its key does not grant.
+    Denied,
     /// Part of an unreliable message that lost a packet or was refused.
     BrokenMessage,
     /// An unreliable message that found no receive to hold it.
     NoReceive,
+    /// A datagram that is longer than its receive.
+    ShortReceive,
+}
+
+/// Why a queue pair, or its send queue, entered the error state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// Its user moved it there.
+    Requested,
+    /// A completion queue had no room.
+    CompletionLost,
+    /// A send request failed.
+    Send(Status),
+    /// The peer's path MTU is another.
+    WrongMtu,
+    /// The peer sent an invalid request.
+    InvalidRequest,
+    /// The peer broke the access rights.
+    AccessViolation,
+    /// The peer's message is longer than our receive.
+    ShortReceive,
+    /// Our receive is malformed, or its key does not grant the access.
+    BadReceive,
+}
+
+impl Reason {
+    /// One word for it. That of a failed send request is its status, as the verbs spell it.
+    pub fn name(self) -> &'static CStr {
+        match self {
+            Self::Requested => c"modify_qp",
+            Self::CompletionLost => c"cq_overflow",
+            Self::WrongMtu => c"wrong_mtu",
+            Self::InvalidRequest => c"invalid_request",
+            Self::AccessViolation => c"access_violation",
+            Self::ShortReceive => c"short_receive",
+            Self::BadReceive => c"bad_receive",
+            Self::Send(Status::LocalLength) => c"loc_len_err",
+            Self::Send(Status::LocalOperation) => c"loc_qp_op_err",
+            Self::Send(Status::LocalProtection) => c"loc_prot_err",
+            Self::Send(Status::LocalAccess) => c"loc_access_err",
+            Self::Send(Status::WindowBind) => c"mw_bind_err",
+            Self::Send(Status::Flushed) => c"wr_flush_err",
+            Self::Send(Status::BadResponse) => c"bad_resp_err",
+            Self::Send(Status::RemoteInvalidRequest) => c"rem_inv_req_err",
+            Self::Send(Status::RemoteAccess) => c"rem_access_err",
+            Self::Send(Status::RemoteOperation) => c"rem_op_err",
+            Self::Send(Status::RetryExceeded) => c"retry_exc_err",
+            Self::Send(Status::RnrRetryExceeded) => c"rnr_retry_exc_err",
+        }
+    }
 }
 
 /// Why a packet was not consumed.
@@ -110,6 +167,8 @@ pub(crate) struct Failure {
     pub(crate) status: Status,
     /// For the application, if no receive is in use.
     pub(crate) event: Event,
+    /// For whoever asks later.
+    pub(crate) reason: Reason,
 }
 
 impl Failure {
@@ -117,16 +176,24 @@ impl Failure {
         nak: Nak::InvalidRequest,
         status: Status::RemoteInvalidRequest,
         event: Event::InvalidRequest,
+        reason: Reason::InvalidRequest,
+    };
+
+    pub(crate) const WRONG_MTU: Self = Self {
+        reason: Reason::WrongMtu,
+        ..Self::INVALID_REQUEST
     };
 
     pub(crate) const ACCESS_VIOLATION: Self = Self {
         nak: Nak::RemoteAccess,
         status: Status::LocalAccess,
         event: Event::AccessViolation,
+        reason: Reason::AccessViolation,
     };
 
     pub(crate) const RECEIVE_TOO_SHORT: Self = Self {
         status: Status::LocalLength,
+        reason: Reason::ShortReceive,
         ..Self::INVALID_REQUEST
     };
 
@@ -136,6 +203,7 @@ impl Failure {
             nak: Nak::RemoteOperation,
             status,
             event: Event::Fatal,
+            reason: Reason::BadReceive,
         }
     }
 }

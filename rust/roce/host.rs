@@ -93,8 +93,26 @@ pub enum Counter {
     SequenceNakReceived,
     /// A response or acknowledgement arrived.
     ResponseReceived,
-    /// The requester went back, and that counted as a retry.
-    Retry,
+    /// We refused a request that makes no sense.
+    InvalidNakSent,
+    /// The peer refused such a request.
+    InvalidNakReceived,
+    /// We refused a request that its key does not grant.
+    AccessNakSent,
+    /// The peer refused such a request.
+    AccessNakReceived,
+    /// We refused a request for a fault of our own.
+    OperationNakSent,
+    /// The peer refused a request for a fault of its own.
+    OperationNakReceived,
+    /// The requester spent a retry, because the peer was silent until the timeout.
+    TimeoutRetry,
+    /// The requester spent a retry, because the peer missed a request.
+    NakRetry,
+    /// The requester spent a retry, because a later answer showed that a response was lost.
+    ResponseRetry,
+    /// The last packet of a stream was sent again, to ask for the acknowledgement that it had not.
+    RepeatForAck,
     /// The requester went back early, because an answer was overdue.
     Probe,
     /// The retries ran out.
@@ -107,6 +125,12 @@ pub enum Counter {
     CongestionNoticeReceived,
     /// Batching stopped on a path that only single packets get through.
     BatchingSuspended,
+    /// A packet was given up, because the way out stays blocked.
+    Blocked,
+    /// A datagram was not sent, because it exceeds the MTU.
+    LongDatagram,
+    /// Packets of an unreliable connection never arrived.
+    Gap,
 }
 
 /// Everything around one queue pair, apart from the network.

@@ -10,8 +10,8 @@ use crate::completer::Completer;
 use crate::transport::Context;
 use crate::wire::{Body, Header, Position, Request, Reth, Service, Trailer};
 use crate::{
-    Buffer, Fault, Host, Operation, Outgoing, Psn, SendError, SendRequest, Sent, Sink, State,
-    Status, MAX_MESSAGE,
+    Buffer, Counter, Fault, Host, Operation, Outgoing, Psn, SendError, SendRequest, Sent, Sink,
+    State, Status, MAX_MESSAGE,
 };
 
 /// A READ is requested in pieces of this many packets, so that the window bounds its responses
@@ -69,6 +69,10 @@ impl Requester {
     #[inline]
     pub(crate) fn is_idle(&self) -> bool {
         self.begun == 0
+    }
+
+    pub(crate) fn outstanding(&self) -> usize {
+        self.begun
     }
 
     /// The status of the oldest request, if that is the one that failed.
@@ -171,6 +175,7 @@ impl Requester {
     pub(crate) fn ask_again<H: Host>(&mut self, cx: &mut Context<'_, H>, unacknowledged: Psn) {
         self.asking.settled();
         if self.next == self.frontier && self.next != unacknowledged {
+            cx.host.count(Counter::RepeatForAck);
             self.withdraw(cx, self.next.before(1));
         }
     }
@@ -317,6 +322,8 @@ impl Requester {
                 let alike = packet.following.min(room).min(until_due).saturating_sub(1);
                 count = count.wrapping_add(sink.extend(cx.host, &packet, alike));
             }
+        } else {
+            cx.host.count(Counter::LongDatagram);
         }
 
         if asks && self.has_not_asked(completer.unacknowledged()) {

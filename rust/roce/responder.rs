@@ -16,7 +16,8 @@ use crate::failure::Failure;
 use crate::transport::Context;
 use crate::wire::{Header, Nak, Request, Response, Service};
 use crate::{
-    Counter, Discard, Host, Payload, Psn, Queues, Receives, Rejected, SendError, Sink, Status,
+    Counter, Discard, Host, Payload, Psn, Queues, Reason, Receives, Rejected, SendError, Sink,
+    Status,
 };
 
 #[derive(Default)]
@@ -74,7 +75,7 @@ impl Responder {
         }
         let reliable = cx.identity.service == Service::Rc;
         if !reliable {
-            self.resynchronise(header.psn, request);
+            self.resynchronise(cx, header.psn, request);
         } else if header.psn.precedes(self.expected) {
             return self.repeat(cx, header.psn, request);
         } else if header.psn != self.expected {
@@ -82,7 +83,7 @@ impl Responder {
                 cx.host.count(Counter::OutOfSequenceRequest);
                 self.refuse(Nak::Sequence);
             }
-            return Ok(());
+            return Err(Discard::OutOfSequence.into());
         }
 
         match self.execute(cx, header, request, payload) {
@@ -98,27 +99,51 @@ impl Responder {
                 self.refuse(Nak::ReceiverNotReady(cx.attributes.min_rnr_timer));
                 Ok(())
             }
-            Err(Refusal::NoReceive) => self.abandon_message(Discard::NoReceive),
-            Err(Refusal::Invalid(_)) if !reliable => self.abandon_message(Discard::BrokenMessage),
+            Err(Refusal::NoReceive) => self.abandon_message(cx, payload, Discard::NoReceive),
+            Err(Refusal::Invalid(failure)) if !reliable => {
+                let cause = match failure.reason {
+                    Reason::WrongMtu => Discard::WrongMtu,
+                    Reason::AccessViolation => Discard::Denied,
+                    _ => Discard::BrokenMessage,
+                };
+                self.abandon_message(cx, payload, cause)
+            }
             Err(Refusal::Invalid(failure) | Refusal::BadReceive(failure)) => {
                 self.failure = Some((header.psn, failure));
-                Ok(())
+                // Its NAK is that of any invalid request, and would not tell.
+                match failure.reason {
+                    Reason::WrongMtu => Err(Discard::WrongMtu.into()),
+                    _ => Ok(()),
+                }
             }
         }
     }
 
     /// Without retransmission a gap costs the message that it is in, and no other.
     #[inline]
-    fn resynchronise(&mut self, psn: Psn, request: Request) {
+    fn resynchronise<H: Host>(&mut self, cx: &mut Context<'_, H>, psn: Psn, request: Request) {
+        if psn != self.expected && cx.identity.service == Service::Uc {
+            cx.host.count(Counter::Gap);
+        }
         if psn != self.expected || execute::begins_message(request) {
             self.message = None;
         }
         self.expected = psn;
     }
 
-    fn abandon_message(&mut self, reason: Discard) -> Result<(), Rejected> {
+    /// Passes over a packet, so that the next one is not taken for the end of a gap.
+    fn abandon_message<H, P: Payload<H>>(
+        &mut self,
+        cx: &Context<'_, H>,
+        payload: &P,
+        cause: Discard,
+    ) -> Result<(), Rejected> {
         self.message = None;
-        Err(reason.into())
+        self.expected = self.expected.after(match P::MAY_EXCEED_MTU {
+            true => cx.attributes.mtu.packets(payload.length()),
+            false => 1,
+        });
+        Err(cause.into())
     }
 
     fn refuse(&mut self, nak: Nak) {
@@ -163,6 +188,13 @@ impl Responder {
         if cx.identity.service == Service::Rc {
             sink.send(cx.host, &cx.response(psn, response))?;
             sink.flush().map_err(SendError::Congested)?;
+            if let Some((_, failure)) = self.failure {
+                cx.host.count(match failure.nak {
+                    Nak::RemoteAccess => Counter::AccessNakSent,
+                    Nak::RemoteOperation => Counter::OperationNakSent,
+                    _ => Counter::InvalidNakSent,
+                });
+            }
         }
         self.nak_owed = None;
         self.ack_owed = false;
@@ -174,17 +206,15 @@ impl Responder {
         self.failure.is_some()
     }
 
-    /// Reports the failure that ends the queue pair, if there is one.
+    /// Reports the failure that ends the queue pair, if there is one, and gives its PSN and reason.
     #[inline]
-    pub(crate) fn report_failure(&mut self, host: &mut impl Host) -> bool {
-        let Some((_, failure)) = self.failure.take() else {
-            return false;
-        };
+    pub(crate) fn report_failure(&mut self, host: &mut impl Host) -> Option<(Psn, Reason)> {
+        let (psn, failure) = self.failure.take()?;
         match self.receive.take() {
             Some(_) => host.complete_receive(Err(failure.status)),
             None => host.raise(failure.event),
         }
-        true
+        Some((psn, failure.reason))
     }
 
     /// Flushes one receive, and tells whether there was one.

@@ -20,15 +20,17 @@ mod failure;
 mod host;
 mod requester;
 mod responder;
+mod snapshot;
 mod transport;
 mod units;
 pub mod wire;
 mod work;
 
 pub use attributes::{Attributes, Identity, Receives, Rights, State};
-pub use failure::{Discard, Event, Fault, Rejected, Status};
+pub use failure::{Discard, Event, Fault, Reason, Rejected, Status};
 pub use host::{Buffer, Counter, Host, Memory, Outgoing, Payload, Queues, SendError, Sent, Sink};
 pub use responder::Reply;
+pub use snapshot::Snapshot;
 pub use transport::{Progress, Transport};
 pub use units::{Iova, Mtu, Nanos, Psn, Qpn, Rkey};
 pub use work::{Arrival, Operation, Received, SendRequest, MAX_MESSAGE};

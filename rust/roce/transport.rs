@@ -11,7 +11,7 @@ use crate::units::MILLISECOND;
 use crate::wire::{Body, Header, Response, Service};
 use crate::{
     Attributes, Counter, Discard, Event, Host, Identity, Nanos, Outgoing, Payload, Psn, Qpn,
-    Receives, Rejected, SendError, Sink, State, Status,
+    Reason, Receives, Rejected, SendError, Sink, Snapshot, State, Status,
 };
 
 /// The Q_Key of QP1.
@@ -99,6 +99,7 @@ pub struct Transport {
     resume: Option<Nanos>,
     congestion: Congestion,
     notifier: Notifier,
+    last_error: Option<(Psn, Reason)>,
 }
 
 /// Borrows the fields of a [`Transport`] that its roles share, and leaves the roles free.
@@ -128,6 +129,7 @@ impl Transport {
             resume: None,
             congestion: Congestion::default(),
             notifier: Notifier::default(),
+            last_error: None,
         }
     }
 
@@ -164,6 +166,16 @@ impl Transport {
         self.responder.expected()
     }
 
+    /// Where the requester stands.
+    pub fn snapshot(&self) -> Snapshot {
+        self.completer.snapshot(&self.requester)
+    }
+
+    /// At which PSN and why it last entered an error state. A reset does not clear this.
+    pub fn last_error(&self) -> Option<(Psn, Reason)> {
+        self.last_error
+    }
+
     /// Sets the first PSN to send, before the queue pair becomes ready to send.
     pub fn set_send_psn(&mut self, psn: Psn) {
         self.requester = Requester::starting_at(psn);
@@ -178,13 +190,32 @@ impl Transport {
     /// Moves to `state`, by a transition that the verbs allow. What follows from it happens in the
     /// next [`transmit`](Self::transmit). On a reset the host empties its queues and its replies.
     pub fn set_state(&mut self, state: State) {
+        self.enter(state, self.completer.unacknowledged(), Reason::Requested);
+    }
+
+    /// Moves to the error state, because a completion was lost.
+    pub fn lose_completion(&mut self) {
+        let psn = self.completer.unacknowledged();
+        self.enter(State::Error, psn, Reason::CompletionLost);
+    }
+
+    /// Moves to `state`, and keeps `psn` and `reason` if that is an error.
+    fn enter(&mut self, state: State, psn: Psn, reason: Reason) {
         if state == self.state {
             return;
+        }
+        if matches!(state, State::Sqe | State::Error) {
+            self.last_error = Some((psn, reason));
         }
         self.state = state;
         self.pending_event = None;
         match state {
-            State::Reset => *self = Self::new(self.identity),
+            State::Reset => {
+                *self = Self {
+                    last_error: self.last_error,
+                    ..Self::new(self.identity)
+                }
+            }
             State::Rtr if self.identity.service != Service::Ud => {
                 self.pending_event = Some(Event::Established);
             }
@@ -250,6 +281,11 @@ impl Transport {
                     Ok(()) => {}
                     Err(Stop::Rejected(rejected)) => return Err(rejected),
                     Err(Stop::Failed(status)) => self.fail_oldest(host, status),
+                    Err(Stop::WrongMtu) => {
+                        host.complete_send(Err(Status::BadResponse));
+                        self.enter(State::Error, header.psn, Reason::WrongMtu);
+                        return Err(Discard::WrongMtu.into());
+                    }
                 }
                 Ok(())
             }
@@ -320,9 +356,13 @@ impl Transport {
             || self.congestion.is_blocked(now) && cx.host.send_request(0).is_some();
         let outlet = &mut self.congestion.outlet(sink, now, expendable);
         match self.responder.transmit(cx, outlet) {
-            Ok(()) if self.responder.report_failure(host) => self.set_state(State::Error),
+            Ok(()) => {
+                if let Some((psn, reason)) = self.responder.report_failure(host) {
+                    self.enter(State::Error, psn, reason);
+                }
+            }
             Err(SendError::Congested(_)) => self.wait_out_congestion(now, host),
-            result => return result == Err(SendError::Yield),
+            Err(error) => return error == SendError::Yield,
         }
         false
     }
@@ -368,10 +408,11 @@ impl Transport {
     /// Completes the oldest request with `status`, and stops the send queue behind it.
     fn fail_oldest(&mut self, host: &mut impl Host, status: Status) {
         host.complete_send(Err(status));
-        self.set_state(match self.identity.service {
+        let state = match self.identity.service {
             Service::Rc => State::Error,
             Service::Uc | Service::Ud => State::Sqe,
-        });
+        };
+        self.enter(state, self.completer.unacknowledged(), Reason::Send(status));
     }
 
     /// Flushes the queues that are in error, and tells whether the budget ran out first.

@@ -10,7 +10,7 @@ mod encode;
 mod icrc;
 mod opcode;
 
-pub use decode::{decode, destination};
+pub use decode::{decode, destination, Glimpse};
 pub use encode::Frame;
 pub use icrc::Crc32;
 

@@ -2,12 +2,12 @@
 
 //! The port's `hw_counters`.
 
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 use kext::Bh;
 
 macro_rules! counters {
     ($($variant:ident = $name:literal,)*) => {
-        #[derive(Clone, Copy)]
+        #[derive(Clone, Copy, PartialEq, Eq)]
         pub(crate) enum Counter {
             $($variant,)*
         }
@@ -45,68 +45,131 @@ counters! {
     Probe = c"early_retries",
     PageFault = c"page_faults",
 
+    // Why packets were sent again.
+    TimeoutRetry = c"retry_timeout",
+    NakRetry = c"retry_nak",
+    ResponseRetry = c"retry_lost_response",
+    RepeatForAck = c"repeated_for_ack",
+
+    // The NAKs that end a connection.
+    InvalidNakSent = c"sent_nak_invalid",
+    AccessNakSent = c"sent_nak_access",
+    OperationNakSent = c"sent_nak_operation",
+    InvalidNakReceived = c"rcvd_nak_invalid",
+    AccessNakReceived = c"rcvd_nak_access",
+    OperationNakReceived = c"rcvd_nak_operation",
+
+    // Packets that did not leave, or did not arrive.
+    NoRoute = c"send_no_route",
+    Firewall = c"send_firewall",
+    OverMtu = c"send_over_mtu",
+    LongDatagram = c"send_long_datagram",
+    SendNoMemory = c"send_no_memory",
+    Blocked = c"send_blocked",
+    LoopbackLost = c"loopback_lost",
+    Gap = c"rcvd_uc_gaps",
+
     // Packets that arrived and were dropped.
     BadIcrc = c"icrc_errors",
     Malformed = c"drop_malformed",
     UnknownOpcode = c"drop_unknown_opcode",
     BadPkey = c"drop_bad_pkey",
     BadQkey = c"drop_bad_qkey",
+    NoLink = c"drop_no_link",
     NoQp = c"drop_no_qp",
+    NoGroup = c"drop_no_group",
     WrongAddress = c"drop_wrong_address",
+    WrongGid = c"drop_wrong_gid",
+    WrongVlan = c"drop_wrong_vlan",
+    WrongPeer = c"drop_wrong_peer",
+    WrongMtu = c"drop_wrong_mtu",
     WrongService = c"drop_wrong_service",
     WrongState = c"drop_wrong_state",
     Stale = c"drop_stale",
+    OutOfSequence = c"drop_out_of_sequence",
+    Denied = c"drop_access_denied",
     BrokenMessage = c"drop_broken_message",
     NoReceive = c"drop_no_receive",
+    ShortReceive = c"drop_short_receive",
     Overrun = c"drop_overrun",
+    NoMemory = c"drop_no_memory",
 }
 
-impl From<roce::Counter> for Counter {
-    fn from(counter: roce::Counter) -> Self {
-        match counter {
-            roce::Counter::DuplicateRequest => Self::DuplicateRequest,
-            roce::Counter::OutOfSequenceRequest => Self::OutOfSequenceRequest,
-            roce::Counter::RnrNakSent => Self::RnrNakSent,
-            roce::Counter::RnrNakReceived => Self::RnrNakReceived,
-            roce::Counter::SequenceNakReceived => Self::SequenceNakReceived,
-            roce::Counter::ResponseReceived => Self::ResponseReceived,
-            roce::Counter::CongestionNoticeSent => Self::CongestionNoticeSent,
-            roce::Counter::CongestionNoticeReceived => Self::CongestionNoticeReceived,
-            roce::Counter::Retry => Self::Retry,
-            roce::Counter::Probe => Self::Probe,
-            roce::Counter::RetryExceeded => Self::RetryExceeded,
-            roce::Counter::RnrRetryExceeded => Self::RnrRetryExceeded,
-            roce::Counter::BatchingSuspended => Self::BatchingSuspended,
-        }
+/// The counters that are the sum of others. Nothing is added to them.
+const SUMS: [(Counter, [Counter; 3]); 3] = {
+    use Counter::*;
+    [
+        (Retry, [TimeoutRetry, NakRetry, ResponseRetry]),
+        (SendError, [NoRoute, Firewall, OverMtu]),
+        (WrongAddress, [WrongGid, WrongVlan, WrongPeer]),
+    ]
+};
+
+/// The name of the counter at `index`.
+pub(crate) fn name_at(index: usize) -> &'static CStr {
+    NAMES.get(index).copied().unwrap_or(c"none")
+}
+
+impl Counter {
+    pub(crate) fn name(self) -> &'static CStr {
+        name_at(self as usize)
     }
 }
 
-impl From<roce::Discard> for Counter {
-    fn from(reason: roce::Discard) -> Self {
-        match reason {
-            roce::Discard::Malformed => Self::Malformed,
-            roce::Discard::UnknownOpcode => Self::UnknownOpcode,
-            roce::Discard::BadIcrc => Self::BadIcrc,
-            roce::Discard::BadPkey => Self::BadPkey,
-            roce::Discard::BadQkey => Self::BadQkey,
-            roce::Discard::WrongService => Self::WrongService,
-            roce::Discard::WrongState => Self::WrongState,
-            roce::Discard::Stale => Self::Stale,
-            roce::Discard::BrokenMessage => Self::BrokenMessage,
-            roce::Discard::NoReceive => Self::NoReceive,
+/// Converts each variant of one of the transport's enums to the counter of the same name.
+macro_rules! same_names {
+    ($from:ident: $($variant:ident),* $(,)?) => {
+        impl From<roce::$from> for Counter {
+            #[inline]
+            fn from(value: roce::$from) -> Self {
+                match value {
+                    $(roce::$from::$variant => Self::$variant,)*
+                }
+            }
         }
+    };
+}
+
+same_names! {
+    Counter: DuplicateRequest, OutOfSequenceRequest, RnrNakSent, RnrNakReceived,
+    SequenceNakReceived, ResponseReceived, InvalidNakSent, InvalidNakReceived, AccessNakSent,
+    AccessNakReceived, OperationNakSent, OperationNakReceived, TimeoutRetry, NakRetry,
+    ResponseRetry, RepeatForAck, Probe, RetryExceeded, RnrRetryExceeded, CongestionNoticeSent,
+    CongestionNoticeReceived, BatchingSuspended, Blocked, LongDatagram, Gap,
+}
+
+same_names! {
+    Discard: Malformed, UnknownOpcode, BadIcrc, BadPkey, BadQkey, WrongService, WrongState, Stale,
+    OutOfSequence, WrongMtu, Denied, BrokenMessage, NoReceive, ShortReceive,
+}
+
+/// Counts the packets that came into a namespace by a network device with no link. They belong to
+/// no port, so every port of the namespace shows them.
+pub(crate) struct Strays(kext::Counters<1>);
+
+impl Strays {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        Ok(Arc::new(Self(kext::Counters::new()?), GFP_KERNEL)?)
+    }
+
+    pub(crate) fn add(&self, packets: usize, bh: &Bh) {
+        self.0.add(0, packets as u64, bh);
     }
 }
 
-pub(crate) struct Counters(kext::Counters<{ NAMES.len() }>);
+pub(crate) struct Counters {
+    own: kext::Counters<{ NAMES.len() }>,
+    strays: Arc<Strays>,
+}
 
 impl Counters {
-    pub(crate) fn new() -> Result<Self> {
-        kext::Counters::new().map(Self)
+    pub(crate) fn new(strays: Arc<Strays>) -> Result<Self> {
+        let own = kext::Counters::new()?;
+        Ok(Self { own, strays })
     }
 
     pub(crate) fn add(&self, counter: impl Into<Counter>, amount: usize, bh: &Bh) {
-        self.0.add(counter.into() as usize, amount as u64, bh);
+        self.own.add(counter.into() as usize, amount as u64, bh);
     }
 
     /// Counts `packets` that left, of `bytes` together from their IP headers on.
@@ -127,6 +190,14 @@ impl Counters {
 
     /// The value of the counter at `index` in [`NAMES`].
     pub(crate) fn at(&self, index: usize) -> u64 {
-        self.0.sum(index)
+        if index == Counter::NoLink as usize {
+            return self.strays.0.sum(0);
+        }
+        match SUMS.iter().find(|(sum, _)| *sum as usize == index) {
+            Some((_, parts)) => (parts.iter())
+                .map(|part| self.own.sum(*part as usize))
+                .fold(0, u64::wrapping_add),
+            None => self.own.sum(index),
+        }
     }
 }

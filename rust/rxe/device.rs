@@ -12,6 +12,7 @@ use crate::{
     path::Path,
     qp::{Lease, Qp},
     quota::Quota,
+    trace::Witness,
 };
 use kernel::{
     prelude::*,
@@ -21,7 +22,7 @@ use kernel::{
         Arc,
     },
 };
-use kext::{BhGuard, Table};
+use kext::{Bh, BhGuard, Table};
 use net::{DeviceEvent, Listener, Namespace, NamespaceId, NetDevice};
 use rdma::DeviceHandle;
 use roce::Mtu;
@@ -70,7 +71,7 @@ impl Device {
             netdev: netdev.into(),
             namespace: listener.namespace().clone(),
             handle,
-            counters: Counters::new()?,
+            counters: Counters::new(listener.receiver().strays.clone())?,
             qps: Table::new(limits::QP_NUMBERS)?,
             addresses: Table::new(limits::AH_NUMBERS)?,
             keys: Keys::new()?,
@@ -91,6 +92,13 @@ impl Device {
     /// The largest path MTU whose packets fit the network device.
     pub(crate) fn active_mtu(&self) -> Mtu {
         Mtu::at_most(self.netdev.mtu().saturating_sub(roce::wire::MAX_OVERHEAD))
+    }
+
+    /// Accounts for `packets` that go no further.
+    #[cold]
+    pub(crate) fn discard(&self, cause: Counter, packets: usize, first: &Witness, bh: &Bh) {
+        self.counters.add(cause, packets, bh);
+        first.dropped(Some(self), cause, packets);
     }
 
     /// Removes the link if its network device moved before the link could hear of that.

@@ -14,14 +14,18 @@ mod inbox;
 mod packet;
 mod pager;
 mod placement;
+mod record;
 mod sends;
+mod states;
 mod visit;
 mod wire;
 
 pub(crate) use engine::Engine;
 pub(crate) use host::RIGHTS;
 pub(crate) use placement::Lease;
+pub(crate) use record::Record;
 pub(crate) use sends::{Growth, Sends};
+pub(crate) use states::{find_state, STATES};
 
 use self::{
     engine::Step,
@@ -91,6 +95,7 @@ pub(crate) struct Setup {
     pub(crate) receive_cq: Arc<Cq>,
     pub(crate) events: QpEvents,
     pub(crate) signal_all: bool,
+    pub(crate) record: Record,
 }
 
 #[pin_data]
@@ -159,7 +164,7 @@ impl Qp {
         let next = direct::step(&this, engine, now, bh)
             .unwrap_or_else(|| engine.step(&this, poster.is_some(), now, bh));
         let mut has_news = visit.end(next.latest);
-        if (next.ack.as_ref()).is_some_and(|ack| !ack.send(&this.setup.device, bh)) {
+        if (next.ack.as_ref()).is_some_and(|ack| !ack.send(&this.setup, bh)) {
             this.engine.signal(ACK_REFUSED);
             has_news = true;
         }
@@ -211,7 +216,7 @@ impl Qp {
         let elsewhere = this.directions.for_arrival(&this.setup, &run, bh);
         let backlog = (params::BACKLOG_MIB.get() as usize).saturating_mul(1 << 20);
         match (this.arrivals.push(run, backlog, bh), elsewhere) {
-            (Err(lost), _) => (this.setup.device.counters).add(Counter::Overrun, lost.len(), bh),
+            (Err(lost), _) => this.setup.discard_run(Counter::Overrun, &lost, bh),
             // Whoever is to take those before them takes these too.
             (Ok(false), _) => {}
             (Ok(true), Some(step)) => Self::go_on::<TICK>(this, step, bh),

@@ -23,6 +23,7 @@ mod pma;
 mod qp;
 mod quota;
 mod receives;
+mod trace;
 mod verbs;
 
 use device::Device;

@@ -33,7 +33,7 @@ pub struct Node {
     pub(crate) broken: Option<Failed>,
     current: Option<Receive>,
     replies: List<Reply>,
-    counters: [u32; 16],
+    counters: [u32; 32],
 }
 
 impl Node {
@@ -51,7 +51,7 @@ impl Node {
             broken: None,
             current: None,
             replies: (0..setup.rd_atomic).map(|_| Reply::default()).collect(),
-            counters: [0; 16],
+            counters: [0; 32],
         }
     }
 

@@ -68,6 +68,19 @@ impl DeviceHandle {
         self.gids().contains(gid, Some(ifindex))
     }
 
+    /// Lends the name of the device, or an empty one if it has gone. `read` must not sleep.
+    ///
+    /// The string is valid and terminated during the call, but a rename may be writing to it.
+    pub fn with_name(&self, read: impl FnOnce(*const c_char)) {
+        let _rcu = rcu::read_lock();
+        let device = self.0.device.load(Acquire);
+        read(match device.is_null() {
+            true => c"".as_char_ptr(),
+            // SAFETY: By the type invariant, RCU keeps the memory valid.
+            false => unsafe { (&raw const (*device).name).cast() },
+        });
+    }
+
     /// Has a worker remove the device. Does not sleep, so it suits a netdev notifier.
     ///
     /// A device that is still being registered, or is moving between namespaces, misses the

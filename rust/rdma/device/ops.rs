@@ -63,6 +63,7 @@ pub(super) fn table<D: Driver>() -> &'static sys::ib_device_ops {
             create_qp: Some(qp::create::<D>),
             modify_qp: Some(qp::modify::<D>),
             query_qp: Some(qp::query::<D>),
+            fill_res_qp_entry: Some(qp::details::fill::<D>),
             post_send: Some(qp::post_send::<D>),
             post_recv: Some(qp::post_receive::<D>),
             attach_mcast: Some(qp::attach::<D>),

@@ -68,6 +68,15 @@ impl RetryTimer {
         matches!(self.clock, Clock::Paused { .. })
     }
 
+    /// The retries and the RNR retries since the last progress.
+    pub(super) fn spent(&self) -> (u8, u8) {
+        (self.retries, self.rnr_retries)
+    }
+
+    pub(super) fn round_trip(&self) -> Option<Nanos> {
+        self.round_trip.smoothed
+    }
+
     /// A packet awaits an answer.
     #[inline]
     pub(super) fn sent(&mut self, now: Nanos, attributes: &Attributes, timed: Option<Psn>) {

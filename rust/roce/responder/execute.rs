@@ -40,6 +40,11 @@ fn require(condition: bool) -> Result<(), Refusal> {
     condition.then_some(()).ok_or(INVALID_REQUEST)
 }
 
+#[inline]
+fn require_mtu(suits: bool) -> Result<(), Refusal> {
+    (suits.then_some(())).ok_or(Refusal::Invalid(Failure::WRONG_MTU))
+}
+
 /// A fault in memory that the peer named.
 #[inline]
 fn remote(fault: Fault) -> Refusal {
@@ -142,7 +147,7 @@ impl Responder {
             Some(Message::Send { received }) => received,
             Some(Message::Write { .. }) => return Err(INVALID_REQUEST),
         };
-        require(cx.is_well_sized::<P>(payload.length(), position.last))?;
+        require_mtu(cx.is_well_sized::<P>(payload.length(), position.last))?;
         require(position.first || payload.length() > 0)?;
 
         let capacity = self.hold_receive(cx)?.min(MAX_MESSAGE);
@@ -179,7 +184,7 @@ impl Responder {
             (None, _) => return Err(INVALID_REQUEST),
         };
         let size = payload.length();
-        require(cx.is_well_sized::<P>(size, last))?;
+        require_mtu(cx.is_well_sized::<P>(size, last))?;
         require(size <= rest.length && last == (size == rest.length))?;
         if let Some(target) = target {
             authorise(cx, target, Rights::WRITE)?;
@@ -209,18 +214,17 @@ impl Responder {
         solicited: bool,
         payload: &mut P,
     ) -> Result<(), Refusal> {
-        require(payload.length() <= Mtu::B4096.bytes())?;
+        require_mtu(payload.length() <= Mtu::B4096.bytes())?;
         let offset = GRH_LEN as u32;
         let length = offset.saturating_add(payload.length());
         if length > self.hold_receive(cx)? {
             // Anyone can send this, so it must not end the queue pair. The MAD layer does not
             // replace a receive that failed, so on QP1 it must not even cost that.
-            if cx.identity.qpn == Qpn::GSI {
-                return Err(Refusal::NoReceive);
+            if cx.identity.qpn != Qpn::GSI {
+                self.receive = None;
+                cx.host.complete_receive(Err(Status::LocalLength));
             }
-            self.receive = None;
-            cx.host.complete_receive(Err(Status::LocalLength));
-            return Ok(());
+            return Err(Refusal::Rejected(Discard::ShortReceive.into()));
         }
 
         let start = Buffer::Receive { offset: 0 };

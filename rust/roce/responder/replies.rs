@@ -9,7 +9,7 @@
 use crate::batching::BatchTrial;
 use crate::transport::Context;
 use crate::wire::{Nak, Position, Request, Response, Reth};
-use crate::{Buffer, Discard, Fault, Host, Mtu, Outgoing, Psn, SendError, Sent, Sink};
+use crate::{Buffer, Counter, Discard, Fault, Host, Mtu, Outgoing, Psn, SendError, Sent, Sink};
 
 /// What a response says.
 #[derive(Clone, Copy, Debug, Default)]
@@ -252,6 +252,7 @@ impl Replies {
                     let (msn, nak) = (reply.msn, Nak::RemoteAccess);
                     packet = cx.response(psn, Response::Nak { msn, nak });
                     sink.send(cx.host, &packet)?;
+                    cx.host.count(Counter::AccessNakSent);
                 }
                 Err(SendError::Fault(Fault::Denied)) => return Ok(Some(psn)),
                 sent => {

@@ -13,6 +13,54 @@ pub fn destination(bth: &[u8; BTH_LEN]) -> Qpn {
     Qpn::new(u32::from_be_bytes([0, bth[5], bth[6], bth[7]]))
 }
 
+/// What the start of a packet claims, with nothing checked. It is for traces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Glimpse {
+    pub opcode: u8,
+    pub destination: Qpn,
+    pub psn: Psn,
+    pub ack_request: bool,
+    /// The syndrome of a NAK, without the timer of an RNR NAK. Zero in any other packet.
+    pub nak: u8,
+}
+
+impl Glimpse {
+    /// How many bytes it takes. No valid packet is shorter.
+    pub const LEN: usize = BTH_LEN + 4;
+
+    /// Stands for a packet that is too short. No opcode has this number.
+    pub const UNREADABLE: Self = Self {
+        opcode: 0xff,
+        destination: Qpn::new(0),
+        psn: Psn::new(0),
+        ack_request: false,
+        nak: 0,
+    };
+
+    /// Reads the start of a UDP payload.
+    pub fn of(start: [u8; Self::LEN]) -> Self {
+        let [bth @ .., syndrome, _, _, _] = start;
+        let [opcode, .., ack, _, _, _] = bth;
+        Self {
+            opcode,
+            destination: destination(&bth),
+            psn: sequence_number(&bth),
+            ack_request: ack & ACK_REQUEST != 0,
+            nak: match (opcode, syndrome) {
+                (ACKNOWLEDGE, RNR_NAK..=RNR_NAK_LAST) => RNR_NAK,
+                (ACKNOWLEDGE, NAK_SEQUENCE..) => syndrome,
+                _ => 0,
+            },
+        }
+    }
+}
+
+#[inline]
+fn sequence_number(bth: &[u8; BTH_LEN]) -> Psn {
+    Psn::new(u32::from_be_bytes([0, bth[9], bth[10], bth[11]]))
+}
+
 /// Checks the UDP payload `packet`, which came under the IP and UDP headers `network`, and splits
 /// it into its transport headers and its own payload.
 #[inline]
@@ -35,7 +83,7 @@ impl<'a> Reader<'a> {
     #[inline]
     fn packet(mut self) -> Result<(Header, &'a [u8]), Discard> {
         let bth = self.bytes::<BTH_LEN>()?;
-        let [opcode, flags, pkey_high, pkey_low, .., ack, psn_high, psn_middle, psn_low] = bth;
+        let [opcode, flags, pkey_high, pkey_low, .., ack, _, _, _] = bth;
         if flags & VERSION_MASK != 0 {
             return Err(Discard::Malformed);
         }
@@ -53,7 +101,7 @@ impl<'a> Reader<'a> {
         let header = Header {
             service,
             destination: destination(&bth),
-            psn: Psn::new(u32::from_be_bytes([0, psn_high, psn_middle, psn_low])),
+            psn: sequence_number(&bth),
             solicited: flags & SOLICITED != 0,
             ack_request: ack & ACK_REQUEST != 0,
             body,

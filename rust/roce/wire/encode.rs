@@ -61,6 +61,12 @@ impl Frame {
         unpadded.wrapping_add(ICRC_LEN + 3) & !3
     }
 
+    /// What a trace shows of the packet.
+    pub fn glimpse(&self) -> Glimpse {
+        let start = self.headers.first_chunk().copied();
+        start.map_or(Glimpse::UNREADABLE, Glimpse::of)
+    }
+
     /// Writes the packet into `buffer`, of [`size`](Self::size) bytes, for the IP and UDP headers
     /// `network`. `fill` supplies the payload. Gives `None` if the buffer or the headers do not fit.
     #[inline]

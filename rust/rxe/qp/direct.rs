@@ -13,8 +13,12 @@ use super::{
     visit::Visit,
     Engine, Qp, TICK,
 };
-use crate::params;
+use crate::{
+    params,
+    trace::{self, Witness},
+};
 use kext::Bh;
+use net::Flow;
 use roce::{
     wire::{self, GRH_LEN},
     Buffer, Fault, Nanos, Outgoing, Payload, Progress, Psn, Rejected, SendError, Sent, Sink,
@@ -51,7 +55,7 @@ pub(super) fn step(qp: &Qp, engine: &mut Engine, now: Nanos, bh: &Bh) -> Option<
         .peek()
         .is_some_and(|other| is_eligible(&peer, other) && mirrors(engine, other))
     {
-        again = (visit.begin()).map(|other| exchange((qp, engine), (&peer, other), now, bh));
+        again = (visit.begin()).and_then(|other| exchange((qp, engine), (&peer, other), now, bh));
     }
     // Packets that reached the peer while we read its notes are for its own run to take.
     if visit.end(None) || again.is_some() && !peer.arrivals.is_empty() {
@@ -88,15 +92,21 @@ fn mirrors(own: &Engine, other: &Engine) -> bool {
 }
 
 /// Lets the two ends speak in turns, until neither has more to say or the budget is spent.
-/// Tells whether there is more.
-fn exchange(own: (&Qp, &mut Engine), other: (&Qp, &mut Engine), now: Nanos, bh: &Bh) -> bool {
-    let mut own = End::new(own, bh);
-    let mut other = End::new(other, bh);
+/// Tells whether there is more, unless one of them is not connected.
+fn exchange(
+    own: (&Qp, &mut Engine),
+    other: (&Qp, &mut Engine),
+    now: Nanos,
+    bh: &Bh,
+) -> Option<bool> {
+    let mut own = End::new(own, bh)?;
+    let mut other = End::new(other, bh)?;
     let (mut speaker, mut listener) = (&mut own, &mut other);
     let mut spent = 0;
     let mut is_listener_done = false;
     loop {
         let mut sink = Direct {
+            flow: speaker.flow,
             to: listener,
             now,
             spent: 0,
@@ -111,7 +121,7 @@ fn exchange(own: (&Qp, &mut Engine), other: (&Qp, &mut Engine), now: Nanos, bh: 
         let is_done = progress == Progress::Done;
         let are_both_done = is_done && is_listener_done && !has_spoken;
         if are_both_done || spent >= BUDGET.saturating_mul(2) {
-            return !are_both_done;
+            return Some(!are_both_done);
         }
         is_listener_done = is_done;
         core::mem::swap(&mut speaker, &mut listener);
@@ -121,19 +131,22 @@ fn exchange(own: (&Qp, &mut Engine), other: (&Qp, &mut Engine), now: Nanos, bh: 
 struct End<'a> {
     transport: &'a mut Transport,
     host: Host<'a>,
+    flow: &'a Flow,
 }
 
 impl<'a> End<'a> {
-    fn new((qp, engine): (&'a Qp, &'a mut Engine), bh: &'a Bh) -> Self {
-        Self {
+    fn new((qp, engine): (&'a Qp, &'a mut Engine), bh: &'a Bh) -> Option<Self> {
+        Some(Self {
             transport: &mut engine.transport,
             host: Host::new(&qp.setup, &mut engine.stores, bh),
-        }
+            flow: &engine.connection.as_ref()?.flow,
+        })
     }
 }
 
 /// The sink that is the other end.
 struct Direct<'a, 'e> {
+    flow: &'a Flow,
     to: &'a mut End<'e>,
     now: Nanos,
     spent: u32,
@@ -151,7 +164,9 @@ impl<'h> Sink<Host<'h>> for Direct<'_, '_> {
         let End {
             transport,
             host: peer,
+            ..
         } = &mut *self.to;
+        trace::handing_over(&peer.setup.device, self.flow, &packet.header, packet.length);
         // Either end may change a key, and then neither must have one open.
         host.domain.close();
         let mut payload = InPlace {
@@ -162,20 +177,22 @@ impl<'h> Sink<Host<'h>> for Direct<'_, '_> {
         let result = transport.receive(self.now, peer, &packet.header, &mut payload);
         peer.domain.close();
 
-        match result {
-            Ok(()) => {}
-            Err(Rejected::Dropped(reason)) => peer.add(reason, 1),
-            Err(Rejected::Later) => {
-                return Err(SendError::Fault(payload.fault.unwrap_or(Fault::Pending)))
-            }
-        }
         let packets = transport.attributes.mtu.packets(packet.length);
         let bytes = packets
             .saturating_mul(wire::MAX_OVERHEAD)
             .saturating_add(packet.length);
         let counters = &peer.setup.device.counters;
+        match result {
+            Ok(()) => counters.received(packets as usize, bytes as usize, peer.bh),
+            Err(Rejected::Dropped(reason)) => {
+                let first = Witness::of_header(self.flow, &packet.header, packet.length);
+                (peer.setup).discard(reason.into(), packets as usize, &first, peer.bh);
+            }
+            Err(Rejected::Later) => {
+                return Err(SendError::Fault(payload.fault.unwrap_or(Fault::Pending)))
+            }
+        }
         counters.sent(packets as usize, bytes as usize, peer.bh);
-        counters.received(packets as usize, bytes as usize, peer.bh);
         self.spent = self.spent.saturating_add(packet.length.max(PACKET_COST));
         Ok(Sent::Leading)
     }

@@ -24,7 +24,7 @@ use roce::{wire::Service, Identity, Nanos, Progress, Reply, State, Transport};
 /// All that changes as a queue pair runs.
 pub(crate) struct Engine {
     pub(crate) transport: Transport,
-    connection: Option<Connection>,
+    pub(super) connection: Option<Connection>,
     pub(crate) stores: Stores,
     pub(super) inbox: Inbox,
     /// When the timer fires. It is moved only to make it earlier.

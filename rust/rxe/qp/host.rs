@@ -3,7 +3,7 @@
 //! A queue pair's queues and memory, as the transport sees them during one run.
 
 use super::{engine::Stores, sends, Sends, Setup};
-use crate::{counters::Counter, cq::Aftermath, memory::Domain, receives::Receives};
+use crate::{counters::Counter, cq::Aftermath, memory::Domain, receives::Receives, trace};
 use kernel::prelude::*;
 use kext::Bh;
 use rdma::{
@@ -102,7 +102,7 @@ impl<'a> Host<'a> {
     }
 
     #[inline]
-    pub(super) fn add(&self, counter: impl Into<Counter>, amount: usize) {
+    fn add(&self, counter: impl Into<Counter>, amount: usize) {
         self.setup.device.counters.add(counter, amount, self.bh);
     }
 
@@ -235,6 +235,7 @@ impl roce::Queues for Host<'_> {
                 byte_len,
                 ..self.completion(result, opcode)
             };
+            trace::completing(&self.setup.device, &request, &completion);
             (self.setup.send_cq).push(request, &completion, false, self.send_cq);
         }
     }
@@ -268,6 +269,7 @@ impl roce::Queues for Host<'_> {
         }
         if let Some(request) = self.receive.retire() {
             let solicited = result.is_ok_and(|received| received.solicited);
+            trace::completing(&self.setup.device, &request, &completion);
             (self.setup.receive_cq).push(request, &completion, solicited, self.receive_cq);
         }
     }
@@ -326,7 +328,10 @@ impl roce::Host for Host<'_> {
 
     #[inline]
     fn count(&mut self, counter: roce::Counter) {
-        self.add(counter, 1);
+        match counter {
+            roce::Counter::ResponseReceived => self.add(counter, 1),
+            _ => self.setup.note(counter.into(), self.bh),
+        }
     }
 }
 

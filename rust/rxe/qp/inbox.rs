@@ -11,6 +11,7 @@ use crate::{
     counters::Counter,
     params,
     path::{Path, ECN_CONGESTED, ECN_MASK},
+    trace::Witness,
 };
 use net::{DatagramQueue, Datagrams, Scratch};
 use rdma::work::{Network, Origin};
@@ -55,8 +56,8 @@ impl Inbox {
             taken.add(run.len() as u32, run.segment_len() as u32);
             match admit(&run, host, path) {
                 Ok(()) => take(&mut run, transport, host, path, now),
-                Err(counter) => {
-                    host.add(counter, run.len());
+                Err(cause) => {
+                    host.setup.discard_run(cause, &run, host.bh);
                     continue;
                 }
             }
@@ -77,9 +78,11 @@ impl Inbox {
 fn admit(run: &Datagrams, host: &mut Host<'_>, path: Option<&Path>) -> Result<(), Counter> {
     if host.setup.identity.service != Service::Ud {
         let vector = &path.ok_or(Counter::WrongState)?.vector;
-        let is_from_peer =
-            vector.destination == run.source().into() && vector.source == run.destination().into();
-        return is_from_peer.then_some(()).ok_or(Counter::WrongAddress);
+        if vector.source != run.destination().into() {
+            return Err(Counter::WrongGid);
+        }
+        let is_from_peer = vector.destination == run.source().into();
+        return is_from_peer.then_some(()).ok_or(Counter::WrongPeer);
     }
 
     let (network, sl) = if run.source().is_ipv4() {
@@ -119,6 +122,7 @@ fn take(
 
     while !run.is_empty() {
         if loss > 0 && u32::from_ne_bytes(kext::random_bytes()) % 1_000_000 < loss {
+            discard_front(run, Counter::LoopbackLost, host);
             run.pop_front();
             continue;
         }
@@ -133,12 +137,17 @@ fn take(
                 packets = packets.wrapping_add(1);
                 bytes = bytes.wrapping_add(size);
             }
-            Err(Rejected::Dropped(reason)) => host.add(reason, 1),
+            Err(Rejected::Dropped(reason)) => discard_front(run, reason.into(), host),
             Err(Rejected::Later) => break,
         }
         run.pop_front();
     }
     device.counters.received(packets, bytes, host.bh);
+}
+
+#[inline]
+fn discard_front(run: &Datagrams, cause: Counter, host: &Host<'_>) {
+    (host.setup).discard(cause, 1, &Witness::of_run(run), host.bh);
 }
 
 /// Gives `transport` the first packet of `run`, and returns its size from the IP header on.

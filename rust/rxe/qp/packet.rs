@@ -2,7 +2,11 @@
 
 //! Putting one packet into a batch, and a batch on its way.
 
-use crate::{counters::Counter, device::Device};
+use super::Setup;
+use crate::{
+    counters::Counter,
+    trace::{self, Witness},
+};
 use kext::Bh;
 use net::{Batch, Flow, Outcome, PushError};
 use roce::{
@@ -38,12 +42,16 @@ pub(super) fn push(
 /// Has `send` empty `batch` and counts what became of it. Tells whether there was room for it.
 #[inline]
 pub(super) fn account<'a>(
-    device: &Device,
+    qp: &Setup,
+    flow: &Flow,
     batch: &mut Batch<'a>,
     send: impl FnOnce(&mut Batch<'a>) -> Outcome,
     bh: &Bh,
 ) -> bool {
     let (packets, bytes) = (batch.len(), batch.wire_len());
+    let device = &*qp.device;
+    trace::sending(device, flow, batch);
+    let first = Witness::of_batch(flow, batch);
     let outcome = send(batch);
     match outcome {
         Outcome::Sent => {
@@ -52,8 +60,13 @@ pub(super) fn account<'a>(
                 device.counters.add(Counter::SentBatches, 1, bh);
             }
         }
-        Outcome::Lost => device.counters.add(Counter::SendError, packets, bh),
-        Outcome::Congested => device.counters.add(Counter::SendCongested, 1, bh),
+        Outcome::NoRoute => qp.discard(Counter::NoRoute, packets, &first, bh),
+        Outcome::Firewall => qp.discard(Counter::Firewall, packets, &first, bh),
+        Outcome::OverMtu => qp.discard(Counter::OverMtu, packets, &first, bh),
+        Outcome::Congested => {
+            device.counters.add(Counter::SendCongested, 1, bh);
+            first.dropped(Some(device), Counter::SendCongested, packets);
+        }
     }
     outcome != Outcome::Congested
 }
@@ -68,12 +81,17 @@ pub(super) struct PartingAck {
 impl PartingAck {
     /// Tells whether there was room for it.
     #[inline]
-    pub(super) fn send(&self, device: &Device, bh: &Bh) -> bool {
-        let Some(mut batch) = Batch::routed(&device.namespace, &self.flow, bh) else {
-            device.counters.add(Counter::SendError, 1, bh);
+    pub(super) fn send(&self, qp: &Setup, bh: &Bh) -> bool {
+        let Self { flow, header } = self;
+        let Some(mut batch) = Batch::routed(&qp.device.namespace, flow, bh) else {
+            let witness = Witness::of_header(flow, header, 0);
+            qp.discard(Counter::NoRoute, 1, &witness, bh);
             return true;
         };
-        let frame = Frame::new(&self.header, 0);
-        push(&mut batch, &frame, |_| Ok(())).is_ok() && account(device, &mut batch, Batch::send, bh)
+        if push(&mut batch, &Frame::new(header, 0), |_| Ok(())).is_err() {
+            qp.note(Counter::SendNoMemory, bh);
+            return false;
+        }
+        account(qp, flow, &mut batch, Batch::send, bh)
     }
 }

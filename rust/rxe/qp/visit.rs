@@ -3,6 +3,7 @@
 //! Going into a queue pair's engine, and what is owed on coming out.
 
 use super::{Engine, Qp};
+use crate::trace;
 use kernel::{
     alloc::KBox,
     processor::cpu_relax,
@@ -100,12 +101,14 @@ impl<'a> Visit<'a> {
 
         if (send_cq.overflowed || receive_cq.overflowed) && engine.transport.state() != State::Error
         {
-            engine.transport.set_state(State::Error);
+            engine.transport.lose_completion();
             qp.setup.events.raise(QpEvent::Fatal);
         }
         let state = engine.transport.state();
-        let has_changed = qp.state.load(Relaxed) != state as u32;
+        let old = qp.state.load(Relaxed);
+        let has_changed = old != state as u32;
         if has_changed {
+            trace::changed_state(&qp.setup, old, &engine.transport);
             qp.state.store(state as u32, Relaxed);
         }
         // A post that read the old state has not asked for a run, and a reset leaves packets to drop.

@@ -12,6 +12,7 @@ use crate::{
     counters::Counter,
     ingress, params,
     path::{Connection, Path},
+    trace::Witness,
 };
 use kext::Bh;
 use net::{Batch, Flow, Ingress, Outcome, PushError};
@@ -154,8 +155,10 @@ impl<'a> Wire<'a> {
         packet: &Outgoing,
         frame: &Frame,
     ) -> Result<Option<Sent>, SendError> {
-        let Some(batch) = self.lane.as_mut().and_then(|lane| lane.batch.as_mut()) else {
-            host.add(Counter::SendError, 1);
+        let lane = self.lane.as_mut().ok_or(SendError::BadAddress)?;
+        let Some(batch) = &mut lane.batch else {
+            let witness = Witness::of_header(&lane.flow, &packet.header, packet.length);
+            self.setup.discard(Counter::NoRoute, 1, &witness, self.bh);
             return Ok(Some(Sent::Leading));
         };
         let pushed = push(batch, frame, |payload| match packet.source {
@@ -176,6 +179,7 @@ impl<'a> Wire<'a> {
     /// Sends the batch, or gives the PSN that it began with if the way out is full.
     fn send_batch(&mut self) -> Result<(), Psn> {
         let Some(Lane {
+            flow,
             batch: Some(batch),
             loopback,
             ..
@@ -194,7 +198,7 @@ impl<'a> Wire<'a> {
             }
             None => batch.send(),
         };
-        (account(device, batch, send, bh).then_some(())).ok_or(self.first)
+        (account(self.setup, flow, batch, send, bh).then_some(())).ok_or(self.first)
     }
 }
 
@@ -227,7 +231,10 @@ impl<'h> Sink<Host<'h>> for Wire<'_> {
             sent = self.append(host, packet, &frame)?;
         }
         // Not even an empty batch has room when memory is short.
-        let sent = sent.ok_or(SendError::Congested(packet.header.psn))?;
+        let Some(sent) = sent else {
+            self.setup.note(Counter::SendNoMemory, self.bh);
+            return Err(SendError::Congested(packet.header.psn));
+        };
 
         self.charge(1, packet.length);
         if alone {

@@ -8,7 +8,7 @@ use crate::{
     abi,
     device::Device,
     limits::{MAX_INLINE, MAX_SGE, MAX_WR},
-    qp::{self, Engine, Growth, Qp, Sends, Setup},
+    qp::{self, Engine, Growth, Qp, Record, Sends, Setup},
     receives::Receives,
 };
 use kernel::{
@@ -19,7 +19,7 @@ use kernel::{
 use rdma::{
     ring::Consumer,
     work::{Poster, ReceiveSlot, SendLimits},
-    Gid, QpAttributes, QpInit, QpLimits, QpModify, QpOwner, QpType, ReceiveList, SendList,
+    Details, Gid, QpAttributes, QpInit, QpLimits, QpModify, QpOwner, QpType, ReceiveList, SendList,
 };
 use roce::{wire::Service, Identity, Qpn, State};
 
@@ -136,6 +136,7 @@ impl rdma::QueuePair<Device> for QpHandle {
             receive_cq: init.receive_cq.cq.clone(),
             events: init.events,
             signal_all: init.signal_all,
+            record: Record::new(),
         };
         let attributes = KBox::pin_init(new_mutex!(QpAttributes::default()), GFP_KERNEL_ACCOUNT)?;
         let qp = Qp::new(setup, engine)?;
@@ -167,6 +168,10 @@ impl rdma::QueuePair<Device> for QpHandle {
 
     fn attributes(&self) -> QpAttributes {
         modify::query(self.qp.as_arc_borrow(), *self.attributes.lock())
+    }
+
+    fn describe(&self, details: &mut Details) -> Result {
+        Qp::describe(self.qp.as_arc_borrow(), details)
     }
 
     fn doorbell(&self) -> Result {

@@ -5,31 +5,15 @@
 use crate::{
     limits::MAX_RD_ATOMIC,
     path::Path,
-    qp::{Engine, Qp, RIGHTS},
+    qp::{find_state, Engine, Qp, RIGHTS, STATES},
 };
 use kernel::{prelude::*, sync::ArcBorrow};
 use rdma::{QpAttributes, QpChanges, QpModify, QpState};
-use roce::{Attributes, Mtu, Psn, Qpn, Reply, Rights, State};
-
-const STATES: [(State, QpState); 7] = [
-    (State::Reset, QpState::Reset),
-    (State::Init, QpState::Init),
-    (State::Rtr, QpState::Rtr),
-    (State::Rts, QpState::Rts),
-    (State::Sqd, QpState::Sqd),
-    (State::Sqe, QpState::Sqe),
-    (State::Error, QpState::Error),
-];
+use roce::{Attributes, Mtu, Psn, Qpn, Reply, Rights};
 
 /// The largest code of a timeout, and the largest count of retries.
 const MAX_TIMER_CODE: u8 = 31;
 const MAX_RETRIES: u8 = 7;
-
-/// The first state that `is_current`. A queue pair moves by itself only to later ones.
-fn find_state(is_current: impl Fn(State) -> bool) -> QpState {
-    let found = STATES.iter().find(|(own, _)| is_current(*own));
-    found.map_or(QpState::Error, |(_, state)| *state)
-}
 
 fn state_of(engine: &Engine) -> QpState {
     find_state(|state| state == engine.transport.state())

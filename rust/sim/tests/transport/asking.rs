@@ -73,9 +73,8 @@ fn stream_that_ends_unasked_repeats_one_packet() -> Check {
     let trace = &sim.a.link.trace;
     assert_eq!((trace.len(), asked(&sim)), (6, vec![0, 5]));
     assert_eq!(trace[5].header.psn, trace[4].header.psn);
-    for counter in [Counter::Retry, Counter::Probe] {
-        assert_eq!(sim.a.node.counted(counter), 0);
-    }
+    let counters = [Counter::RepeatForAck, Counter::TimeoutRetry, Counter::Probe];
+    assert_eq!(counters.map(|kind| sim.a.node.counted(kind)), [1, 0, 0]);
     Ok(())
 }
 

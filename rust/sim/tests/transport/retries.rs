@@ -4,7 +4,7 @@
 
 use crate::connect;
 use roce::wire::Service;
-use roce::{Counter, Nanos, Sent, Status};
+use roce::{Counter, Discard, Nanos, Sent, Status};
 use sim::{Check, Conditions, Sim, Work, MS, SECOND, US};
 
 /// A connection that has or has not measured its round trip.
@@ -31,7 +31,10 @@ fn time_to_give_up(timeout: u8, retry_count: u8, warm: bool) -> Check<Nanos> {
         .node
         .sent
         .ends_with(&[Err(Status::RetryExceeded), Err(Status::Flushed)]));
-    assert_eq!(sim.a.node.counted(Counter::Retry), retry_count.into());
+    assert_eq!(
+        sim.a.node.counted(Counter::TimeoutRetry),
+        retry_count.into()
+    );
     assert_eq!(sim.a.node.counted(Counter::RetryExceeded), 1);
     Ok(sim.now)
 }
@@ -93,7 +96,7 @@ fn lost_tail_is_mended_long_before_the_timeout() -> Check {
     sim.finish()?;
     assert!(sim.now < 2 * MS);
     assert_eq!(
-        [Counter::Probe, Counter::Retry].map(|kind| sim.a.node.counted(kind)),
+        [Counter::Probe, Counter::TimeoutRetry].map(|kind| sim.a.node.counted(kind)),
         [1, 0]
     );
     Ok(())
@@ -122,6 +125,8 @@ fn gap_earns_one_nak() -> Check {
     sim.post(Work::write(0, 0, 8192))?;
     sim.finish()?;
     assert_eq!(sim.b.node.counted(Counter::OutOfSequenceRequest), 1);
+    assert_eq!(*sim.b.discards, [Discard::OutOfSequence; 29]);
+    assert_eq!(sim.a.node.counted(Counter::NakRetry), 1);
     assert_eq!(sim.a.link.trace.len(), 32 + 30);
     assert!(sim.now < 100 * US);
     Ok(())

@@ -4,7 +4,7 @@
 
 use crate::{connect, seeds};
 use roce::wire::{Service, Trailer, GRH_LEN};
-use roce::{Arrival, Discard, Operation, Received, State, Status};
+use roce::{Arrival, Counter, Discard, Operation, Received, State, Status};
 use sim::{Check, Conditions, Random, Setup, Sim, Work, SHARED};
 
 const GRH: u32 = GRH_LEN as u32;
@@ -72,7 +72,9 @@ fn bad_datagrams_leave_the_receiver_running() -> Check {
     sim.settle()?;
     assert_eq!(*sim.a.node.sent, [Ok(()); 5]);
     assert_eq!(sim.a.link.trace.len(), 4);
-    assert_eq!(*sim.b.discards, [Discard::BadQkey, Discard::NoReceive]);
+    assert_eq!(sim.a.node.counted(Counter::LongDatagram), 1);
+    let causes = [Discard::BadQkey, Discard::ShortReceive, Discard::NoReceive];
+    assert_eq!(*sim.b.discards, causes);
     assert!(matches!(
         *sim.b.node.received,
         [Err(Status::LocalLength), Ok(_)]
@@ -150,7 +152,9 @@ fn refused_write_leaves_a_connection_running() -> Check {
     sim.post(Work::write(0, SHARED - 300, 600))?;
     sim.post(Work::write(0, 0, 600))?;
     sim.settle()?;
-    assert_eq!(*sim.b.discards, [Discard::BrokenMessage; 3]);
+    let rest = Discard::BrokenMessage;
+    assert_eq!(*sim.b.discards, [Discard::Denied, rest, rest]);
+    assert_eq!(sim.b.node.counted(Counter::Gap), 0);
     assert_eq!(sim.b.node.ram.slice(0, 600), sim.a.node.ram.slice(0, 600));
     Ok(())
 }
