@@ -5,14 +5,11 @@ import struct
 
 import pytest
 from scapy.contrib.roce import BTH
-from scapy.layers.inet import IP, UDP
-from scapy.layers.l2 import Ether
 
 from rig import Driver, Link
 
-from .support.capture import capture_sent
+from .support.capture import capture_sent, inject
 from .support.driver import counting
-from .support.network import ROCE_PORT
 from .support.programs import scenario, start_scenario
 
 WRITE_ONLY = 0x0A
@@ -38,20 +35,9 @@ def test_icrc(veth: Link, driver: Driver, ipv6: bool) -> None:
 
 
 def test_migreq_and_no_udp_checksum_are_accepted(veth: Link) -> None:
-    server, client = veth.server, veth.client
     text, psn = "12345678", 7
     with start_scenario(veth, "foreign_write", text=text, psn=psn) as waiting:
         qpn, address, rkey = map(int, waiting.wait_for_output(r"(\d+) (\d+) (\d+)\n").groups())
-        frame = (
-            Ether(
-                src="02:00:00:00:00:01", dst=server.read(f"/sys/class/net/{server.netdev}/address")
-            )
-            / IP(src=client.ipv4, dst=server.ipv4, flags="DF")
-            / UDP(sport=0xC000, dport=ROCE_PORT, chksum=0)
-            / BTH(opcode=WRITE_ONLY, migreq=1, dqpn=qpn, psn=psn)
-            / (struct.pack(">QII", address, rkey, len(text)) + text.encode())
-        )
-        send = f"""from socket import *
-socket(AF_PACKET, SOCK_RAW).sendto({bytes(frame)!r}, ({client.netdev!r}, 0))"""
-        client.run(["python3", "-c", send])
+        request = struct.pack(">QII", address, rkey, len(text)) + text.encode()
+        inject(veth, BTH(opcode=WRITE_ONLY, migreq=1, dqpn=qpn, psn=psn) / request)
         waiting.wait()

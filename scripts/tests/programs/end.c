@@ -21,6 +21,7 @@ struct config config = {
 	.mtu = 1024,
 	.psn = 0x123456,
 	.timeout = 14,
+	.retry_count = 7,
 	.rnr_retry = 7,
 };
 
@@ -226,7 +227,7 @@ int try_ready_to_send(struct end *end)
 		.qp_state = IBV_QPS_RTS,
 		.sq_psn = config.psn,
 		.timeout = config.timeout,
-		.retry_cnt = 7,
+		.retry_cnt = config.retry_count,
 		.rnr_retry = config.rnr_retry,
 		.max_rd_atomic = READS_IN_FLIGHT,
 	};

@@ -59,7 +59,7 @@ extern struct config {
 	size_t buffer_size;
 	/* These three are also options. */
 	unsigned int mtu, psn, timeout;
-	unsigned int rnr_retry;
+	unsigned int retry_count, rnr_retry;
 } config;
 
 /* main.c: registration, options and failure */

@@ -8,10 +8,12 @@ import time
 from collections.abc import Iterator
 
 from scapy.contrib.roce import BTH
+from scapy.layers.inet import IP, UDP
+from scapy.layers.l2 import Ether
 from scapy.packet import Packet
 from scapy.utils import rdpcap
 
-from rig import Host
+from rig import Host, Link
 
 from .driver import counting
 from .network import ROCE_PORT
@@ -42,3 +44,19 @@ def capture_sent(host: Host) -> Iterator[list[Packet]]:
     finally:
         host.run(f"{offload} on")
     assert len(packets) >= risen["sent_pkts"] > 0
+
+
+def inject(link: Link, payload: Packet | bytes, count: int = 1, **ip: str) -> None:
+    """Puts a UDP payload for the server on the client's wire. `ip` has other addresses for it."""
+    server, client = link.server, link.client
+    mac = server.read(f"/sys/class/net/{server.netdev}/address")
+    frame = (
+        Ether(src="02:00:00:00:00:01", dst=mac)
+        / IP(**{"src": client.ipv4, "dst": server.ipv4, "flags": "DF", **ip})
+        / UDP(sport=0xC000, dport=ROCE_PORT, chksum=0)
+        / payload
+    )
+    send = f"""from _socket import *
+wire = socket(AF_PACKET, SOCK_RAW)
+for _ in range({count}): wire.sendto({bytes(frame)!r}, ({client.netdev!r}, 0))"""
+    client.run(["python3", "-IS", "-c", send])
