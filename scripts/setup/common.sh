@@ -27,6 +27,8 @@ enter=(
 	--setenv HOME /root --setenv LC_ALL C.UTF-8 --unsetenv TMPDIR
 	# Kbuild would obey the flags and variables of a make that called us.
 	--unsetenv MAKEFLAGS --unsetenv MFLAGS --unsetenv MAKELEVEL
+	# make names its pipe after its PID, which another entry's make may have too.
+	--setenv MAKE_TMPDIR /run
 	--chdir "$project"
 )
 if ((EUID == 0)); then
