@@ -13,10 +13,15 @@ from .drivers import Driver
 from .guest import Guest
 
 _FOLDER = paths.CACHE / "machine"
-# A long build on a busy host must not look like a stall.
-_OPTIONS = "net.ifnames=0 watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120"
-# These would only slow the first boot down.
-_OPTIONS += " systemd.mask=ldconfig.service systemd.mask=systemd-journal-catalog-update.service"
+_OPTIONS = (
+    "net.ifnames=0 systemd.show_status=error"
+    # A busy host must not look like a stall, to the kernel or to systemd.
+    " watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120"
+    " systemd.default_timeout_start_sec=3600 systemd.default_device_timeout_sec=3600"
+    # These would only slow the boot down.
+    " systemd.mask=ldconfig.service systemd.mask=systemd-journal-catalog-update.service"
+    " systemd.mask=getty.target systemd.mask=getty-static.service"
+)
 
 
 class Machine(Guest):
