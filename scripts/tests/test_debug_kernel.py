@@ -21,6 +21,14 @@ REPORTS = {
 COMMIT = "echo {} >/sys/module/planted_faults/parameters/fault"
 
 
+def is_quiet(guest: Guest) -> bool:
+    """Waits for the parameter's lock, and says whether the kernel reported nothing meanwhile."""
+    with contextlib.suppress(KernelError):
+        guest.run(COMMIT.format("nothing"), check=False)
+        return True
+    return not guest.alive
+
+
 def test_kunit(bare_guest: Guest) -> None:
     tally = Tally()
     kunit_in(tally, bare_guest)
@@ -39,8 +47,8 @@ def test_planted_faults() -> None:
             with pytest.raises(KernelError, match=report):
                 guest.run(COMMIT.format(fault))
             # The rest of a report that came slowly would pass for the next.
-            with contextlib.suppress(KernelError):
-                guest.run("cat /sys/module/planted_faults/parameters/fault", check=False)
+            while not is_quiet(guest):
+                pass
 
 
 @pytest.mark.usefixtures("driver")

@@ -12,7 +12,7 @@ from .support import cm
 from .support.faults import ANY_MODULE, injection, text_of
 from .support.network import ROCE_PORT
 from .support.programs import resources_return, rping, scenario, start_scenario
-from .support.scale import SEED, scaled
+from .support.scale import SEED, both_paths, scaled
 from .support.storage import write_and_verify
 
 pytestmark = pytest.mark.debug_only
@@ -73,7 +73,7 @@ def test_link_add(bare_guest: Guest, module: str) -> None:
     guest, add = bare_guest, "rdma link add rxe0 type rxe netdev one"
     guest.run("ip link add one up type dummy")
     with injection(guest, called_from=text_of(guest, module), depth=OWN_CALLS) as failures:
-        for result in each_failure(guest, add, failures, scaled(1, debug=5, soak=1)):
+        for result in each_failure(guest, add, failures, scaled(1, debug=10, soak=1)):
             if not result.status:
                 guest.run("rdma link del rxe0")
             assert not guest.run("rdma link").stdout
@@ -89,6 +89,7 @@ def short_of_memory(guest: Guest, module: str = "rdma_rxe"):
     return injection(guest, called_from=text_of(guest, module), sleeping=False, percent=10)
 
 
+@both_paths
 def test_traffic(link: Link, guest: Guest) -> None:
     with short_of_memory(guest) as failures:
         count = scaled(0, debug=300, soak=3000)
@@ -105,9 +106,13 @@ def test_nvme(looped: Link, guest: Guest) -> None:
 
 
 def test_connections(veth: Link, guest: Guest) -> None:
-    """Only what ib_cm allocates for a message that arrives fails, since the sender repeats that."""
-    receiving = guest.run("grep -A1 'ib_cm7receive5admit' /proc/kallsyms | grep -v pfx").stdout
-    start = int(receiving.split()[0], 16)
-    with injection(guest, called_from=range(start, start + 4096), percent=3) as failures:
-        while failures() < scaled(0, debug=1, soak=10):
-            cm.run(veth, "churn", 5)
+    """A connection that meets a failure may be refused, but later ones are made."""
+    with resources_return(guest):
+        with injection(guest, called_from=text_of(guest, "ib_cm"), percent=5) as failures:
+            for _ in range(scaled(0, debug=3, soak=30)):
+                before = failures()
+                with cm.start(veth, "churn", -1) as process:
+                    while process.status is None and failures() == before:
+                        guest.run("sleep 0.2")
+            assert failures()
+        cm.run(veth, "churn", 5)

@@ -68,7 +68,7 @@ def test_endless_page_fault_holds_up_nothing(bare_guest: Guest, network) -> None
     with file_system(bare_guest), network(bare_guest) as link:
         process = start_scenario(link, "endless_fault", folder=FOLDER)
         process.wait_for_output("posted")
-        bare_guest.wait_until("grep -q percpu_rwsem_wait /proc/[0-9]*/stack", by=process)
+        bare_guest.wait_until("grep -q ext4_page_mkwrite /proc/[0-9]*/stack", by=process)
         process.close_input()
         process.wait()
 

@@ -55,6 +55,6 @@ def test_many_busy_qps_on_one_cpu(link: Link, guest: Guest) -> None:
             guest.run("sleep 0.1", timeout=15)
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_region_changes_under_traffic(link: Link) -> None:
     scenario(link, "busy_region")

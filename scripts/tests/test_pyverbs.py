@@ -83,7 +83,7 @@ def test_suite(request: pytest.FixtureRequest, path: str, suite: Path, ipv6: boo
 def test_share_of_the_suite(link: Link, suite: Path) -> None:
     """Each round of the soak takes the next share."""
     names = [name for name, outcome in EXPECTED.items() if outcome == "pass"]
-    shares = scaled(1, debug=8, soak=2)
+    shares = scaled(1, debug=12, soak=2)
     run_suite(link.server, suite, False, names[SEED % shares :: shares])
 
 

@@ -11,7 +11,7 @@ from rig import Guest, Link, topology
 from .support import cm
 from .support.network import netem, own_veth
 from .support.programs import resources_return, scenario, start_scenario, traffic
-from .support.scale import SEED, scaled
+from .support.scale import SEED, both_paths, scaled
 
 pytestmark = pytest.mark.debug
 
@@ -26,7 +26,10 @@ def delayed(veth: Link) -> Iterator[Link]:
         yield veth
 
 
-every_path = pytest.mark.parametrize("link", ["veth", "delayed", "single", "looped"], indirect=True)
+PATHS = ["delayed", "single", "veth", "looped"]
+every_path = pytest.mark.parametrize(
+    "link", scaled(PATHS, debug=PATHS[:2], soak=PATHS), indirect=True
+)
 
 
 @every_path
@@ -58,6 +61,7 @@ def hold_frames(link: Link) -> None:
         link.server.wait_until("tc -s qdisc | grep 'backlog [1-9]'")
 
 
+@both_paths
 def test_link_down(link: Link) -> None:
     host = link.server
     with traffic(link, "fails"), connecting(link):
@@ -85,7 +89,7 @@ REMOVALS = scaled(2, debug=1, soak=4)
 
 
 @pytest.mark.parametrize("remove", [delete_links, unload_driver])
-@pytest.mark.parametrize("path", NETWORKS)
+@pytest.mark.parametrize("path", scaled([*NETWORKS], debug=["held", "single"], soak=[*NETWORKS]))
 def test_removal(bare_guest: Guest, path: str, remove: Callable[[Link], None]) -> None:
     with NETWORKS[path](bare_guest) as link:
         hosts = {link.server, link.client}

@@ -158,8 +158,8 @@ SCENARIO(many_objects)
 	config.depth = 4;
 	config.timeout = 20;
 	working_pair(a, b);
-	make_many(a, b, number("qps", 2) / 2, 2 * 16 * KIB, working_pair);
-	make_many(a, b, number("regions", 2), 2 * KIB, region);
+	make_many(a, b, number("qps", 2) / 2, 64 * KIB, working_pair);
+	make_many(a, b, number("regions", 2), 2 * PAGE, region);
 	fill(a->buffer, PAGE, 1);
 	perform(a, SUCCESS, RDMA_WRITE, .length = PAGE);
 	check_filled(b->buffer, PAGE, 1);

@@ -22,7 +22,13 @@ _BUDGET = 1 << 30
 ANY_MODULE = range(0xFFFFFFFFA0000000, 0xFFFFFFFFFF000000)
 
 #: What the rest of the kernel says when it is refused memory.
-_COMPLAINTS = ("socket: no more sockets", "callbacks suppressed")
+_COMPLAINTS = (
+    "socket: no more sockets",
+    "callbacks suppressed",
+    "SLUB: Unable",
+    "  cache: ",
+    "  node 0: ",
+)
 
 _DEFAULTS = {
     "probability": 0,

@@ -3,6 +3,8 @@
 
 import os
 
+import pytest
+
 from rig import kernels
 
 #: When the soak ends, in seconds since the epoch, or 0 if this is none.
@@ -15,3 +17,8 @@ def scaled[T](fast: T, *, debug: T, soak: T) -> T:
     if os.environ.get("RXE_FULL_SIZE"):
         return soak
     return debug if kernels.CHOSEN is kernels.DEBUG else fast
+
+
+_ALL = ["veth", "single", "looped"]
+#: Like the `link` fixture by itself, but the debug stage has no time for the third path.
+both_paths = pytest.mark.parametrize("link", scaled(_ALL, debug=_ALL[:2], soak=_ALL), indirect=True)
