@@ -22,7 +22,7 @@ def preload() -> dict[str, str]:
 
 @contextlib.contextmanager
 def loaded(guest: Guest, *, rule: bool = True, **parameters: int) -> Iterator[None]:
-    """Has the module loaded. It must be possible to unload it once the guest's commands are dead."""
+    """Has the module loaded. It must unload once the guest's commands are dead."""
     file = MODULE if rule else NO_RULE
 
     def unload() -> None:

@@ -12,7 +12,8 @@ from .support.shared import check_log
 CALL_WITH_IPV6 = """
 import ctypes, socket, struct
 libc = ctypes.CDLL(None, use_errno=True)
-address = struct.pack("=H6x16s4x", socket.AF_INET6, socket.inet_pton(socket.AF_INET6, "2001:db8::1"))
+family = socket.AF_INET6
+address = struct.pack("=H6x16s4x", family, socket.inet_pton(family, "2001:db8::1"))
 for call in (libc.bind, libc.connect):
     with socket.socket(27) as sdp:
         print(call(sdp.fileno(), address, len(address)), ctypes.get_errno())
