@@ -16,23 +16,6 @@ impl<const RULE: bool> World<RULE> {
     fn is_free_of(&self, faults: &[Fault]) -> bool {
         self.fault.is_none_or(|fault| !faults.contains(&fault))
     }
-
-    fn each(&self, holds: impl Fn(&End<RULE>) -> bool) -> bool {
-        self.ends.iter().all(holds)
-    }
-
-    /// Whether something holds at each end, or may yet come to hold with no program's help.
-    fn settles(&self, holds: impl Fn(&End<RULE>) -> bool) -> bool {
-        self.each(holds) || self.can_take(&Step::AUTOMATIC)
-    }
-
-    fn is_all_delivered(&self) -> bool {
-        let [a, b] = &self.ends;
-        [(a, b), (b, a)].iter().all(|(from, to)| {
-            (from.queued == 0 && from.call.is_none() && from.sent == to.arrived)
-                && from.is_shut == to.endpoint.has_peer_closed()
-        })
-    }
 }
 
 /// Gives a copy of a waiting source a reply that our own sink would never send.

@@ -203,6 +203,23 @@ impl<const RULE: bool> World<RULE> {
         Some(next)
     }
 
+    pub fn each(&self, holds: impl Fn(&End<RULE>) -> bool) -> bool {
+        self.ends.iter().all(holds)
+    }
+
+    /// Whether something holds at each end, or may yet come to hold with no program's help.
+    pub fn settles(&self, holds: impl Fn(&End<RULE>) -> bool) -> bool {
+        self.each(holds) || self.can_take(&Step::AUTOMATIC)
+    }
+
+    pub fn is_all_delivered(&self) -> bool {
+        let [a, b] = &self.ends;
+        [(a, b), (b, a)].iter().all(|(from, to)| {
+            (from.queued == 0 && from.call.is_none() && from.sent == to.arrived)
+                && from.is_shut == to.endpoint.has_peer_closed()
+        })
+    }
+
     pub fn can_take(&self, steps: &[Step]) -> bool {
         (steps.iter()).any(|&step| self.ends.iter().any(|end| end.allows(step)))
     }
