@@ -10,6 +10,7 @@ from .conditions import one_cpu, vlan
 from .perftest import bulk, latency
 from .program import Meter, bandwidth, stream
 from .rows import TARGETS, VERBS
+from .sockets import SOCKETS
 from .stage import Stage
 from .workload import NO_SLOWER, RATE, ROCE, Metric, Row, Section
 
@@ -127,6 +128,7 @@ GROUPS: dict[str, tuple[Section, ...]] = {
             ),
         ),
     ),
+    "sockets": (SOCKETS,),
     "sweep": (
         Section(
             "Sweep, over veth",

@@ -64,13 +64,15 @@ class Results:
         """Each round's figure, if the row of that name was measured."""
         return self.figures.get(name, {}).get(column, {}).get(metric.unit, [])
 
-    def ratio(self, row: Row, metric: Metric, against: Driver | str) -> float | None:
-        """How many times better our median is than another driver's, or than ours in a row."""
+    def ratio(
+        self, row: Row, metric: Metric, against: Driver | str, over: Driver = Driver.OURS
+    ) -> float | None:
+        """How many times better our median is than another driver's, or than one in a row."""
         ours = self.series(row.name, Driver.OURS, metric)
         if isinstance(against, Driver):
             theirs = self.series(row.name, against, metric)
         else:
-            theirs = self.series(against, Driver.OURS, metric)
+            theirs = self.series(against, over, metric)
         if not (ours and theirs):
             return None
         above, below = map(median, (theirs, ours) if metric.lower_is_better else (ours, theirs))
@@ -85,7 +87,7 @@ class Results:
             if self.has_failed(row, Driver.OURS):
                 return False
             if target.against:
-                reached = self.ratio(row, metric, target.against)
+                reached = self.ratio(row, metric, target.against, target.over)
             else:
                 reached = min(self.series(row.name, Driver.OURS, metric), default=None)
             return None if reached is None else reached >= target.least

@@ -32,7 +32,10 @@ def _target(results: Results, row: Row, metric: Metric, target: Target) -> str:
     text = f"{target.least:g}x {target.against}"
     # A ratio to another row has no column of its own.
     if not isinstance(target.against, Driver):
-        text += f" (is {_times(results.ratio(row, metric, target.against)) or 'unknown'})"
+        if target.over is not Driver.OURS:
+            text += f" over {target.over}"
+        ratio = results.ratio(row, metric, target.against, target.over)
+        text += f" (is {_times(ratio) or 'unknown'})"
     return text
 
 

@@ -57,6 +57,8 @@ class Target:
     against: Driver | str | None
     #: The metric that it holds for, if not for all.
     only: Metric | None = None
+    #: The driver under the other row, if it is against one.
+    over: Driver = Driver.OURS
 
 
 NO_SLOWER = (Target(1, Driver.C),)

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Bulk transfers that use no verbs: TCP, rsockets, UDP and memcpy(). */
+/* Transfers that use no verbs: TCP, SDP, rsockets, UDP and memcpy(). */
 
 #include <netinet/udp.h>
 #include <pthread.h>
 #include <rdma/rsocket.h>
+#include <sys/param.h>
 #include <zlib.h>
 
 #include "meter.h"
+
+#define AF_SDP 27
 
 #define CHUNK (64 * KIB)
 /* The most that UDP takes in one call. */
@@ -16,7 +19,7 @@
 #define CALL(name, ...) (over_rdma ? r##name(__VA_ARGS__) : name(__VA_ARGS__))
 
 static bool over_rdma;
-static int type = SOCK_STREAM;
+static int family = AF_INET, type = SOCK_STREAM;
 /* The length of a datagram, with the CRC at its end. */
 static int datagram;
 
@@ -25,13 +28,25 @@ static void set_option(int fd, int level, int name, int value)
 	CHECK_EQ(setsockopt(fd, level, name, &value, sizeof(value)), 0);
 }
 
+/* The option `buffer` gives rsockets as much room as SDP has. */
+static int socket_in(const char *namespace)
+{
+	int fd, buffer = number("buffer", 0);
+
+	enter_namespace(namespace);
+	CHECK((fd = CALL(socket, family, type, 0)) >= 0);
+	if (buffer) {
+		CHECK_EQ(CALL(setsockopt, fd, SOL_SOCKET, SO_SNDBUF, &buffer, sizeof(buffer)), 0);
+		CHECK_EQ(CALL(setsockopt, fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof(buffer)), 0);
+	}
+	return fd;
+}
+
 static int bound_socket(void)
 {
 	struct sockaddr_in address = server_address();
-	int fd;
+	int fd = socket_in("b_namespace");
 
-	enter_namespace("b_namespace");
-	CHECK((fd = CALL(socket, AF_INET, type, 0)) >= 0);
 	if (!over_rdma)
 		set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
 	CHECK_EQ(CALL(bind, fd, (struct sockaddr *)&address, sizeof(address)), 0);
@@ -52,16 +67,15 @@ static bool is_sealed(const uint8_t *start)
 	return !memcmp(start + datagram - sizeof(crc), &crc, sizeof(crc));
 }
 
-/* Sends until the process ends. */
+/* Sends until the process ends. With the option `echo`, it waits for each call's bytes to return. */
 static void *sender(void *)
 {
 	struct sockaddr_in address = server_address();
-	size_t length = datagram ? BATCH - BATCH % datagram : (int)CHUNK;
+	size_t length = datagram ? BATCH - BATCH % datagram : (int)number("write", CHUNK);
 	uint8_t *buffer = map_blank(length);
-	int fd;
+	int fd = socket_in("a_namespace");
+	bool echo = number("echo", 0);
 
-	enter_namespace("a_namespace");
-	CHECK((fd = CALL(socket, AF_INET, type, 0)) >= 0);
 	CHECK_EQ(CALL(connect, fd, (struct sockaddr *)&address, sizeof(address)), 0);
 	if (datagram)
 		set_option(fd, SOL_UDP, UDP_SEGMENT, datagram);
@@ -69,6 +83,8 @@ static void *sender(void *)
 		for (size_t at = 0; datagram && at < length; at += datagram)
 			seal(buffer + at);
 		CHECK(CALL(send, fd, buffer, length, 0) > 0);
+		if (echo)
+			CHECK_EQ(CALL(recv, fd, buffer, length, MSG_WAITALL), length);
 	}
 	return NULL;
 }
@@ -83,12 +99,14 @@ static void start_sender(void)
 /* Counts what arrives after the first bytes. */
 static void receive(int fd)
 {
-	uint8_t *buffer = map_blank(CHUNK);
-	double seconds = duration(), bytes = 0, start;
+	size_t room = MAX(CHUNK, number("write", 0));
+	uint8_t *buffer = map_blank(room);
+	double seconds = duration(), bytes = 0, start, cpu;
 
-	CHECK(CALL(recv, fd, buffer, CHUNK, 0) > 0);
+	CHECK(CALL(recv, fd, buffer, room, 0) > 0);
+	cpu = cpu_time();
 	for (start = now(); now() - start < seconds;) {
-		ssize_t length = CALL(recv, fd, buffer, CHUNK, 0);
+		ssize_t length = CALL(recv, fd, buffer, room, 0);
 
 		CHECK(length > 0);
 		for (ssize_t at = 0; datagram && at < length; at += datagram)
@@ -96,6 +114,22 @@ static void receive(int fd)
 		bytes += length;
 	}
 	report_transfer(bytes, now() - start);
+	report("cpu", (cpu_time() - cpu) * GIB / bytes);
+}
+
+/* Returns what arrives, and reports half a round trip. */
+static void echo(int fd)
+{
+	size_t length = number("write", 0);
+	uint8_t *buffer = map_blank(length);
+	double seconds = duration(), trips = 0, start;
+
+	for (start = now(); now() - start < seconds; trips++) {
+		CHECK_EQ(CALL(recv, fd, buffer, length, MSG_WAITALL), length);
+		CHECK_EQ(CALL(send, fd, buffer, length, 0), length);
+	}
+	report("time", (now() - start) * 1e6 / trips / 2);
+	report("payload", trips * length);
 }
 
 static void byte_stream(void)
@@ -105,11 +139,20 @@ static void byte_stream(void)
 	CHECK_EQ(CALL(listen, listener, 1), 0);
 	start_sender();
 	CHECK((fd = CALL(accept, listener, NULL, NULL)) >= 0);
-	receive(fd);
+	if (number("echo", 0))
+		echo(fd);
+	else
+		receive(fd);
 }
 
 MEASURE(tcp)
 {
+	byte_stream();
+}
+
+MEASURE(sdp)
+{
+	family = AF_SDP;
 	byte_stream();
 }
 
