@@ -3,6 +3,7 @@
 # The project's commands. Kbuild has the rules for the modules.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+PREFIX ?= /usr/local
 MODULES := rdma_rxe
 optional-modules := ib_cm ib_sdp
 
@@ -15,6 +16,9 @@ define help
 make             build rdma_rxe.ko in build/, for the running kernel
 make install     install what make has built, in place of the kernel's own
 make uninstall   remove it, and so bring the kernel's own back
+make preload     build SDP's preload library in build/
+make install-preload, make uninstall-preload
+                 put it in PREFIX/lib, which is $(PREFIX)/lib, or remove it
 make deb         build Debian packages for DKMS in build/, one for each module
 make demo        boot a guest, load the module, and run rping and perftest on it
 make test        run the linters and the tests, except these three:
@@ -33,7 +37,7 @@ demo, test, soak, fuzz, bench and blktests take options in ARGS, such as ARGS=--
 endef
 
 .PHONY: modules install uninstall deb demo test soak lint fuzz bench blktests clean help
-.PHONY: test-install test-newest-rustc test-arm64
+.PHONY: preload install-preload uninstall-preload test-install test-newest-rustc test-arm64
 
 modules:
 	@scripts/install/check "$(KDIR)" $(MODULES)
@@ -46,6 +50,15 @@ install: $(filter modules,$(MAKECMDGOALS))
 
 uninstall:
 	@scripts/install/modules uninstall "$(KDIR)"
+
+preload:
+	@$(MAKE) --no-print-directory -C rust/preload O="$(CURDIR)/build"
+
+install-preload: $(filter preload,$(MAKECMDGOALS))
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib" build/libsdp-preload.so
+
+uninstall-preload:
+	rm -f "$(DESTDIR)$(PREFIX)/lib/libsdp-preload.so"
 
 deb:
 	@scripts/install/deb build rdma_rxe $(optional-modules)

@@ -55,6 +55,14 @@ def test_install_and_uninstall(root: Path) -> None:
     assert "nothing" in succeed("uninstall", f"DESTDIR={root}")
 
 
+def test_the_preload_library(tmp_path: Path) -> None:
+    library = tmp_path / "usr/local/lib/libsdp-preload.so"
+    succeed("preload", "install-preload", f"DESTDIR={tmp_path}")
+    assert output("nm", "-Dj", "--defined-only", library) == "socket"
+    succeed("uninstall-preload", f"DESTDIR={tmp_path}")
+    assert not library.exists()
+
+
 def test_staging_for_a_package(tmp_path: Path) -> None:
     succeed("install", f"DESTDIR={tmp_path}")
     assert [file for file in tmp_path.rglob("*") if file.is_file()] == [tmp_path / OURS]
