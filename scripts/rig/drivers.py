@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """The drivers that a guest can run, and the module tree that holds one of them."""
 
+import contextlib
 import enum
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from . import kernels, paths
@@ -119,6 +121,17 @@ class ModuleTree:
         self.cm_file.unlink()
         shutil.copy(cm.file, self.cm_file)
         self._index()
+
+    @contextlib.contextmanager
+    def holding(self, module: Path) -> Iterator[None]:
+        """Lets ``modprobe`` find one more module."""
+        copy = Path(shutil.copy(module, self._tree))
+        self._index()
+        try:
+            yield
+        finally:
+            copy.unlink()
+            self._index()
 
     def _index(self) -> None:
         subprocess.run(["depmod", "-b", self._base, self._release], check=True)

@@ -172,6 +172,10 @@ class Guest(Shell):
         self.run("modprobe -a ib_uverbs rdma_ucm")
         self.verify_cm()
 
+    def installed(self, module: Path) -> contextlib.AbstractContextManager[None]:
+        """Lets ``modprobe`` find one more module."""
+        return self._modules.holding(module)
+
     def unload_cm(self) -> None:
         """Unloads the connection manager, and every module that depends on it."""
         if self.cm:
