@@ -103,7 +103,7 @@ impl Region {
         })
     }
 
-    /// Puts `pages` in place of any that it has, under a new key.
+    /// Puts `pages` in place of any that it has.
     pub fn fill(&mut self, pages: Pinned) -> Result {
         self.empty();
         let mapping = Mapping::new(self.domain.clone(), pages)?;
@@ -116,7 +116,6 @@ impl Region {
             }
             // The peer is told this address, which a software device takes from the kernel's own.
             (*self.raw).iova &= !PAGE_MASK as u64;
-            sys::rxe_shim_ib_next_key(self.raw);
         }
         self.mapping = Some(mapping);
         Ok(())

@@ -50,20 +50,24 @@ impl<H> QueuePair<H> {
         }
     }
 
-    /// Takes a region, and returns the request that registers it and how a READ would name it.
+    /// Takes a region and gives it a new key. Returns the old key, the request that registers the
+    /// new one, and how a READ would name the region.
     fn admit(
         &mut self,
         role: Role,
         region: &mut Option<Region>,
-    ) -> Result<(sys::ib_reg_wr, Remote)> {
+    ) -> Result<(u32, sys::ib_reg_wr, Remote)> {
         let filled = |region: &Region| region.filled(&self.domain, role == Role::Sink);
         let mr = region.as_ref().and_then(filled).ok_or(EINVAL)?;
         if self.has_failed || self.slot(role).region.is_some() {
             return Err(EBUSY);
         }
         // SAFETY: The region is valid, and nothing else is using it.
-        let (address, key, length) = unsafe { ((*mr).iova, (*mr).rkey, (*mr).length) };
-        let length = length.try_into()?;
+        let (address, length, old_key, key) = unsafe {
+            let (length, old_key) = ((*mr).length.try_into()?, (*mr).rkey);
+            sys::rxe_shim_ib_next_key(mr);
+            ((*mr).iova, length, old_key, (*mr).rkey)
+        };
         let slot = self.slot(role);
         (slot.region, slot.key, slot.stage) = (region.take(), key, Stage::Registered);
         let access = match role {
@@ -81,7 +85,24 @@ impl<H> QueuePair<H> {
             key,
             length,
         };
-        Ok((register, remote))
+        Ok((old_key, register, remote))
+    }
+
+    /// Posts a registration, and the requests that are chained to it.
+    ///
+    /// When the C Soft-RoCE driver retransmits, it repeats a registration that stands behind the
+    /// lost packet, and fails. An invalidation waits there for all that is before it, so one of the
+    /// old key goes first.
+    ///
+    /// # Safety
+    ///
+    /// The requests must be valid, and name only memory that the slots keep until they complete.
+    unsafe fn register(&mut self, old_key: u32, register: &mut sys::ib_reg_wr) -> Result {
+        let mut first = request(sys::IB_WR_LOCAL_INV, SILENT);
+        first.ex.invalidate_rkey = old_key;
+        first.next = core::ptr::from_mut(register).cast();
+        // SAFETY: The queue pair is valid, and the caller vouches for the requests.
+        self.posted(unsafe { sys::rxe_shim_ib_post_send(self.raw, &first) })
     }
 
     /// Returns the request whose completion releases a region.
@@ -101,10 +122,9 @@ impl<H> QueuePair<H> {
     ///
     /// A region that is not fit for that is left where it is, since dropping it would sleep.
     pub fn expose(&mut self, region: &mut Option<Region>) -> Result<Remote> {
-        let (register, remote) = self.admit(Role::Source, region)?;
-        // SAFETY: The queue pair is valid, and keeps the region until it has been invalidated.
-        let status = unsafe { sys::rxe_shim_ib_post_send(self.raw, (&raw const register).cast()) };
-        self.posted(status).map(|()| remote)
+        let (old_key, mut register, remote) = self.admit(Role::Source, region)?;
+        // SAFETY: The slot keeps the region until it has been invalidated.
+        unsafe { self.register(old_key, &mut register) }.map(|()| remote)
     }
 
     /// Starts to take the exposed region from the peer.
@@ -121,7 +141,7 @@ impl<H> QueuePair<H> {
     ///
     /// A region that is not fit for that is left where it is, since dropping it would sleep.
     pub fn read(&mut self, region: &mut Option<Region>, from: Remote) -> Result {
-        let (mut register, to) = self.admit(Role::Sink, region)?;
+        let (old_key, mut register, to) = self.admit(Role::Sink, region)?;
         let mut invalidate = self.invalidation(Role::Sink);
         invalidate.send_flags |= sys::IB_SEND_FENCE as c_int;
         let mut sge = sys::ib_sge {
@@ -137,9 +157,9 @@ impl<H> QueuePair<H> {
         };
         (read.wr.sg_list, read.wr.num_sge, read.wr.next) = (&mut sge, 1, &mut invalidate);
         register.wr.next = (&raw mut read).cast();
-        // SAFETY: The queue pair is valid, and keeps the region until the last of the three has
-        // completed. The READ stays within it.
-        self.posted(unsafe { sys::rxe_shim_ib_post_send(self.raw, (&raw const register).cast()) })
+        // SAFETY: The slot keeps the region until the last of the three has completed, and the
+        // READ stays within it.
+        unsafe { self.register(old_key, &mut register) }
     }
 
     pub(super) fn release(&mut self, role: Role) -> Completion {
