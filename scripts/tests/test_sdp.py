@@ -123,7 +123,7 @@ def test_tshark_decodes_hello_and_bsdh(sockets: Link) -> None:
     ]
     sent = f"infiniband.bth.opcode == 4 && ip.src == {sockets.client.ipv4}"
     messages = decode(sent, "bsdh.mid", "bsdh.bufs", "bsdh.len", "bsdh.mseq")
-    assert messages[:2] == [["0xff", "32", "24", "1"], ["0x02", "32", "16", "2"]]
+    assert messages[:2] == [["0xff", "32", "24", "0x00000001"], ["0x02", "32", "16", "0x00000002"]]
 
 
 def test_only_the_administrator_can_have_it_loaded(guest: Guest) -> None:
