@@ -8,7 +8,7 @@ import pytest
 
 from rig import Guest, Link, topology
 
-from .support.driver import counting, parameter
+from .support.driver import counting, parameter, setting
 from .support.programs import resources_return, scenario, start_scenario
 from .support.scale import scaled
 from .support.storage import MIB
@@ -55,11 +55,13 @@ def file_system(guest: Guest) -> Iterator[None]:
         mke2fs -q -t ext4 {FOLDER}.img 8M
         mount --mkdir -o loop {FOLDER}.img {FOLDER}
     """)
-    try:
-        yield
-    finally:
-        guest.run(["fsfreeze", "--unfreeze", FOLDER])
-        guest.wait_until(f"umount {FOLDER} && rm {FOLDER}.img")
+    # The worker that waits for a page is meant to hang.
+    with setting(guest, "/proc/sys/kernel/hung_task_timeout_secs", 0):
+        try:
+            yield
+        finally:
+            guest.run(["fsfreeze", "--unfreeze", FOLDER])
+            guest.wait_until(f"umount {FOLDER} && rm {FOLDER}.img")
 
 
 @pytest.mark.parametrize("network", [topology.veth, topology.single])
