@@ -17,6 +17,7 @@ _OPTIONS = (
     "net.ifnames=0 systemd.show_status=error"
     # A busy host must not look like a stall, to the kernel or to systemd.
     " watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120"
+    " sysctl.kernel.hung_task_timeout_secs=600"
     " systemd.default_timeout_start_sec=3600 systemd.default_device_timeout_sec=3600"
     # These would only slow the boot down.
     " systemd.mask=ldconfig.service systemd.mask=systemd-journal-catalog-update.service"
