@@ -12,6 +12,7 @@ import contextlib
 from collections.abc import Iterator
 
 from .errors import RigError
+from .process import stretched
 from .shell import Shell
 from .topology import Host, Link
 
@@ -58,7 +59,8 @@ def target(server: Host) -> Iterator[None]:
 @contextlib.contextmanager
 def disk(link: Link) -> Iterator[str]:
     """Connects the client to the server's `target`, and gives the path of the block device."""
-    link.client.run(f"modprobe nvme-rdma && nvme connect {options(link.server)} --nqn {NQN}")
+    connect = f"nvme connect {options(link.server)} --nqn {NQN}"
+    link.client.run(f"modprobe nvme-rdma && {connect} --keep-alive-tmo {stretched(5):.0f}")
     with _undone_by(link.client, f"nvme disconnect --nqn {NQN}"):
         # The node appears a moment before it can be opened.
         found = link.client.wait_until("head -c 1 /dev/nvme*n1 >/dev/null && ls /dev/nvme*n1")
