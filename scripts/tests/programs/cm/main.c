@@ -47,7 +47,8 @@ struct rdma_cm_id *resolved(const struct end *from, const struct end *to, int po
 	struct rdma_cm_id *id = new_id(from);
 
 	address.sin_port = htons(port);
-	CHECK(!rdma_resolve_addr(id, (void *)&from->address, (void *)&address, PATIENCE));
+	/* The core misses a neighbour that answers at once, and looks again only at the timeout. */
+	CHECK(!rdma_resolve_addr(id, (void *)&from->address, (void *)&address, 5000));
 	expect(RDMA_CM_EVENT_ADDR_RESOLVED);
 	CHECK(!rdma_resolve_route(id, PATIENCE));
 	expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
