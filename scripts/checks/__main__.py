@@ -26,7 +26,7 @@ def main() -> int:
         "fuzz": fuzz.briefly,
         "kunit": suites.kunit,
         "guests": lambda tally: suites.guests(tally, options),
-        "debug": lambda tally: suites.marked(tally, "debug or debug_only", options, kernels.DEBUG),
+        "debug": lambda tally: suites.debug(tally, options),
         "stock": lambda tally: suites.guests(tally, ["stock", *options], kernels.STOCK),
     }
     usual = list(stages)

@@ -110,3 +110,10 @@ def guests(
 def marked(tally: Tally, markers: str, options: Sequence[str], kernel: kernels.Kernel) -> None:
     """Runs marked guest tests, those of the main guest beside the others."""
     guests(tally, options, kernel, [f"({markers}) and {share}" for share in ("not apart", "apart")])
+
+
+def debug(tally: Tally, options: Sequence[str]) -> None:
+    """Runs the core set on the debug kernel."""
+    listed = (paths.PROJECT / "scripts/tests/debug-core.txt").read_text().splitlines()
+    core = [line for line in listed if line and not line.startswith("#")]
+    marked(tally, "soak or debug_only", [*core, *options], kernels.DEBUG)

@@ -47,9 +47,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in (
-        "debug: runs on the debug kernel too, in make test and in make soak",
-        "debug_only: like debug, but runs on no other kernel",
         "soak: runs in make soak too",
+        "debug_only: like soak, but runs on no other kernel than the debug one",
         "apart: does not use the main guest; added to such tests automatically",
     ):
         config.addinivalue_line("markers", marker)

@@ -29,7 +29,7 @@ def test_guests_run_ours(guest: Guest) -> None:
     assert guest.read("/sys/module/ib_cm/version") == guest.read("/sys/module/rdma_rxe/version")
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 @pytest.mark.parametrize("link", ["veth", "single"], indirect=True)
 def test_lifecycle(link: Link) -> None:
     cm.run(link, "lifecycle")

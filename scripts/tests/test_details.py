@@ -70,7 +70,7 @@ def test_listing_spans_messages(single: Link) -> None:
     assert all(qp["last_error"] == "none" for qp in qps)
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_reading_disturbs_nothing(veth: Link, guest: Guest) -> None:
     """Some QPs carry checked traffic meanwhile, and others come and go."""
     with (

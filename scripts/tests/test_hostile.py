@@ -12,7 +12,7 @@ from .support.driver import counting
 from .support.programs import rping, scenario, start_scenario
 from .support.scale import SEED, scaled
 
-pytestmark = pytest.mark.debug
+pytestmark = pytest.mark.soak
 
 #: Four tests share this, so the soak sends over a million.
 PACKETS = scaled(25_000, debug=5_000, soak=250_000)

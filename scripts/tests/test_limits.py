@@ -13,7 +13,7 @@ from .support.programs import resources_return, scenario, start_scenario
 from .support.scale import scaled
 from .support.storage import MIB
 
-pytestmark = pytest.mark.debug
+pytestmark = pytest.mark.soak
 
 CGROUPS = "/sys/fs/cgroup"
 FOLDER = "/run/frozen"

@@ -36,7 +36,7 @@ def test_connections_leave_nothing_behind(veth: Link, guest: Guest) -> None:
     assert kernel_memory(guest) - memory < CYCLES * 100
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 @pytest.mark.parametrize("link", ["veth", "single"], indirect=True)
 def test_managed_connections_leave_nothing_behind(link: Link, guest: Guest) -> None:
     with resources_return(guest):

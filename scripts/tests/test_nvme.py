@@ -13,13 +13,13 @@ from .support.network import lossy, netem, netem_statistics
 from .support.storage import FIO, write_and_verify
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_from_memory_to_memory(single: Link) -> None:
     with nvme.target(single.server), nvme.disk(single) as disk:
         assert write_and_verify(single, disk)["sent_batches"] == 0
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_in_packets(looped: Link) -> None:
     with nvme.target(looped.server), nvme.disk(looped) as disk:
         assert write_and_verify(looped, disk)["rcvd_batches"] > 0

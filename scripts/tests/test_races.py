@@ -13,7 +13,7 @@ from .support.network import netem, own_veth
 from .support.programs import resources_return, scenario, start_scenario, traffic
 from .support.scale import SEED, both_paths, scaled
 
-pytestmark = pytest.mark.debug
+pytestmark = pytest.mark.soak
 
 #: Long enough for no retry to run out on a busy host.
 PATIENT = {"timeout": 20, "seed": SEED}

@@ -20,7 +20,7 @@ def sockets(veth: Link) -> Iterator[Link]:
         yield veth
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 @pytest.mark.parametrize("file", ["connections", "data"])
 def test_sockets_behave_as_tcp_does(sockets: Link, file: str) -> None:
     run(sockets, file, tcp=True)
@@ -30,7 +30,7 @@ def test_connections_over_ipv6(sockets: Link) -> None:
     run(sockets, "connections", ipv6=True)
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_zero_copy(sockets: Link) -> None:
     run(sockets, "zero_copy")
 
@@ -45,7 +45,7 @@ def test_without_the_rule_a_sink_that_is_out_of_credits_hangs_the_source(veth: L
         run(veth, "no_rule")
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_a_peer_that_breaks_the_protocol(guest: Guest, scratch: Link) -> None:
     scratch.client.delete_device()
     with sdp.loaded(guest):
@@ -140,7 +140,7 @@ def test_only_the_administrator_can_have_it_loaded(guest: Guest) -> None:
         """)
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 @pytest.mark.parametrize("end", ["server", "client"])
 def test_device_removal_under_traffic(guest: Guest, scratch: Link, end: str) -> None:
     with sdp.loaded(guest, zcopy_threshold=65536):

@@ -32,7 +32,7 @@ def veth_with(guest: Guest, driver: Driver, cm: Cm) -> Iterator[Link]:
 @pytest.mark.parametrize(
     ("over", "cm"),
     [
-        pytest.param(Driver.OURS, Cm.OURS, marks=pytest.mark.debug),
+        (Driver.OURS, Cm.OURS),
         (Driver.OURS, Cm.C),
         (Driver.C, Cm.OURS),
         (Driver.C, Cm.C),
@@ -54,7 +54,7 @@ def test_both_ways_with_loss_and_signals(bare_guest: Guest, over: Driver, cm: Cm
     assert all(0.004 < qdisc["drops"] / qdisc["packets"] < 0.02 for qdisc in lost)
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_unloading_the_driver_under_traffic(bare_guest: Guest) -> None:
     with topology.veth(bare_guest) as link, sdp.loaded(bare_guest, zcopy_threshold=65536):
         traffic = stream(link, 1 << 20)
@@ -63,7 +63,7 @@ def test_unloading_the_driver_under_traffic(bare_guest: Guest) -> None:
     bare_guest.load(bare_guest.driver)
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_unloading_with_connections_that_have_outlasted_their_sockets(bare_guest: Guest) -> None:
     with topology.veth(bare_guest) as link:
         with sdp.loaded(bare_guest):

@@ -36,7 +36,7 @@ def test_every_packet_of_a_batch(veth: Link, guest: Guest, ipv6: bool) -> None:
         assert select(events, fields, name="rxe_receive", device=receiver.device) == packets
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_life_of_a_connection(link: Link, guest: Guest) -> None:
     with tracing(guest, "rdma_rxe:*") as events, puppet(link) as qps:
         qps.do("b receive 64", "a send 16", "a poll", "a write 32 bad_key", "a poll")
@@ -86,7 +86,7 @@ def test_perf(veth: Link, guest: Guest) -> None:
     ]
 
 
-@pytest.mark.debug
+@pytest.mark.soak
 def test_connection_manager(veth: Link, guest: Guest) -> None:
     server, client = veth.server.device, veth.client.device
     with tracing(guest, "ib_cma:*") as events:

@@ -24,6 +24,7 @@ ANY_MODULE = range(0xFFFFFFFFA0000000, 0xFFFFFFFFFF000000)
 #: What the rest of the kernel says when it is refused memory.
 _COMPLAINTS = (
     "socket: no more sockets",
+    "kmemleak: Cannot allocate a scan area",
     "callbacks suppressed",
     "SLUB: Unable",
     "  cache: ",
