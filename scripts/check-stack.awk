@@ -67,6 +67,8 @@ $2 ~ /^(callq?|j[a-z]+|bl?)$/ && $3 ~ /^(0x)?[0-9a-f]+$/ {
 }
 
 $2 ~ /^pushq?$/ { frame[here] += 8 }
+# To save three bytes, GCC takes 128 by adding -128, and gives them back by subtracting that.
+/\$0xffffffffffffff80, ?%rsp/ { frame[here] += $2 ~ /^add/ ? 128 : 0; next }
 $2 ~ /^subq?$/ && /\$(0x)?[0-9a-f]+, ?%rsp/ { frame[here] += after("\\$") }
 $2 ~ /^st[rp]$/ && /\[sp, #-[0-9a-fx]+\]!/ { frame[here] += after("#-") }
 $2 == "sub" && /sp, sp, #/ { frame[here] += after("#") * (/lsl #12/ ? 4096 : 1) }
