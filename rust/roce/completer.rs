@@ -37,6 +37,16 @@ impl From<Fault> for Stop {
     }
 }
 
+/// How the request ends, if `nak` allows no retry.
+fn fatal(nak: Nak) -> Option<Status> {
+    match nak {
+        Nak::Sequence | Nak::ReceiverNotReady(_) => None,
+        Nak::InvalidRequest => Some(Status::RemoteInvalidRequest),
+        Nak::RemoteAccess => Some(Status::RemoteAccess),
+        Nak::RemoteOperation => Some(Status::RemoteOperation),
+    }
+}
+
 /// How far the peer has confirmed the requester's packets.
 #[derive(Default)]
 pub(crate) struct Completer {
@@ -48,6 +58,8 @@ pub(crate) struct Completer {
     recovering: bool,
     /// The window has been cut for a congestion mark, and is not cut again until this is confirmed.
     slowed_until: Option<Psn>,
+    /// A fatal NAK that came before an earlier response. The peer will not send it again.
+    refusal: Option<(Psn, Status)>,
     timer: RetryTimer,
     window: Window,
 }
@@ -175,14 +187,37 @@ impl Completer {
             });
         }
         if self.unacknowledged != confirmed {
-            // One of those has a response of its own, and that was lost.
+            // One of those has a response of its own, which is lost or has been overtaken.
+            if let Response::Nak { nak, .. } = response {
+                self.refusal = self.refusal.or(fatal(nak).map(|status| (psn, status)));
+            }
             return (self.recover(cx, requester, Counter::ResponseRetry)).map_err(Stop::Failed);
         }
 
         match response {
             Response::Ack { .. } => Ok(()),
             Response::Nak { nak, .. } => self.refused(cx, requester, nak).map_err(Stop::Failed),
-            _ => self.place(cx, requester, response, payload),
+            _ => {
+                self.place(cx, requester, response, payload)?;
+                self.heed_refusal(cx, requester).map_err(Stop::Failed)
+            }
+        }
+    }
+
+    /// Fails the request that was refused early, if no response before it is missing any more.
+    #[inline]
+    fn heed_refusal<H: Host>(
+        &mut self,
+        cx: &mut Context<'_, H>,
+        requester: &mut Requester,
+    ) -> Result<(), Status> {
+        let Some((psn, status)) = self.refusal else {
+            return Ok(());
+        };
+        self.confirm(cx, requester, psn);
+        match self.unacknowledged == psn {
+            true => Err(status),
+            false => Ok(()),
         }
     }
 
@@ -243,6 +278,7 @@ impl Completer {
         requester.batches.delivered(self.unacknowledged);
         self.recovering = false;
         self.slowed_until = (self.slowed_until).filter(|&psn| !psn.precedes(self.unacknowledged));
+        self.refusal = (self.refusal).filter(|(psn, _)| !psn.precedes(self.unacknowledged));
         self.window.grow(packets, cx.attributes.mtu);
         self.timer.progressed(cx.now, self.unacknowledged);
         self.await_answer(cx, requester);
@@ -319,9 +355,7 @@ impl Completer {
                 self.go_back(requester);
                 Ok(())
             }
-            Nak::InvalidRequest => Err(Status::RemoteInvalidRequest),
-            Nak::RemoteAccess => Err(Status::RemoteAccess),
-            Nak::RemoteOperation => Err(Status::RemoteOperation),
+            _ => fatal(nak).map_or(Ok(()), Err),
         }
     }
 

@@ -15,8 +15,8 @@ from .support.scale import SEED, both_paths, scaled
 
 pytestmark = pytest.mark.soak
 
-#: Long enough for no retry to run out on a busy host.
-PATIENT = {"timeout": 20, "seed": SEED}
+#: The retries last 9 s: longer than a busy host stalls, and shorter than a scenario waits.
+PATIENT = {"timeout": 18, "seed": SEED}
 
 
 @pytest.fixture
@@ -36,7 +36,8 @@ every_path = pytest.mark.parametrize(
 def test_verbs(link: Link, guest: Guest) -> None:
     """Destroy, error, reset, resize, deregister, invalidate and munmap."""
     with resources_return(guest):
-        start_scenario(link, "races", rounds=scaled(5, debug=2, soak=50), **PATIENT).wait(600)
+        rounds = scaled(5, debug=2, soak=50)
+        print(start_scenario(link, "races", rounds=rounds, **PATIENT).wait(600).stdout)
 
 
 @every_path

@@ -33,10 +33,20 @@ static void seal(struct round *round)
 	memset(round->victim, BLANK, SLOT);
 }
 
+static unsigned int heard_refusals, unheard_refusals;
+
+/* A QP that has failed repeats no READ response, so one that came out of order hides its NAK. */
 static void await_refusal(struct round *round)
 {
-	WAIT_UNTIL((pump(&round->flow.b), round->flow.a.sends.failure));
-	CHECK_EQ(round->flow.a.sends.failure, IBV_WC_REM_ACCESS_ERR);
+	struct side *a = &round->flow.a, *b = &round->flow.b;
+
+	WAIT_UNTIL((pump(b), a->sends.failure));
+	if (a->sends.failure == IBV_WC_RETRY_EXC_ERR && has_failed(b)) {
+		unheard_refusals++;
+		return;
+	}
+	CHECK_EQ(a->sends.failure, IBV_WC_REM_ACCESS_ERR);
+	heard_refusals++;
 }
 
 static void destroy(struct round *round)
@@ -194,6 +204,8 @@ SCENARIO(races)
 			play(a, b, &strikes[i]);
 		}
 	}
+	printf("refusals heard %u, unheard %u\n", heard_refusals, unheard_refusals);
+	CHECK(heard_refusals > unheard_refusals);
 }
 
 static void reopen(struct end *end)

@@ -3,8 +3,8 @@
 //! Peers that answer and ask as the C driver does, played by injected packets.
 
 use crate::{connect, header};
-use roce::wire::{Body, Position, Request, Response, Reth, Service};
-use roce::{Counter, Discard};
+use roce::wire::{Body, Nak, Position, Request, Response, Reth, Service};
+use roce::{Counter, Discard, Status};
 use sim::{iova, Check, Link, Sim, Work, RKEY, US};
 
 /// A connection whose `b` is silent, with `work` sent.
@@ -56,6 +56,23 @@ fn repeated_read_may_be_answered_from_first_or_middle() -> Check {
             [&[1; 256][..], &[2; 256], &[3; 88]].concat()
         );
     }
+    Ok(())
+}
+
+#[test]
+fn fatal_nak_that_overtakes_a_response_is_not_forgotten() -> Check {
+    let mut sim = awaiting(Work::read(0, 0, 8))?;
+    sim.post(Work::write(0, 0, 8))?;
+    sim.post(Work::write(0, 0, 8))?;
+    sim.run_for(5 * US)?;
+    let nak = Nak::RemoteAccess;
+    answer(&mut sim, 2, Response::Nak { msn: 2, nak }, &[])?;
+    assert_eq!(*sim.a.node.sent, []);
+    answer(&mut sim, 0, data(Position::ONLY), &[1; 8])?;
+    assert_eq!(
+        *sim.a.node.sent,
+        [Ok(()), Ok(()), Err(Status::RemoteAccess)]
+    );
     Ok(())
 }
 
