@@ -136,6 +136,22 @@ class Link:
             return listener.wait(timeout), answer
 
 
+def namespace_removal(*names: str) -> str:
+    """A script that ends namespaces and their processes, and waits for the RDMA core to let go.
+
+    The core uses freed memory if an RDMA device is removed during that: see
+    ``Documentation/security.md``. A namespace loses its netdevs afterwards.
+    """
+    return f"""
+        for name in {" ".join(names)}; do
+            ip link add has-$name type veth peer witness netns $name
+            kill -KILL $(ip netns pids $name) 2>/dev/null || true
+            ip netns del $name
+        done
+        while ls /sys/class/net | grep -q ^has-; do sleep 0.05; done
+    """
+
+
 @contextlib.contextmanager
 def _link(server: Host, client: Host, mtu: int, removal: str) -> Iterator[Link]:
     hosts = [server] if server is client else [server, client]
@@ -178,7 +194,7 @@ def veth(guest: Guest, mtu: int = MTU) -> contextlib.AbstractContextManager[Link
         Host(guest, namespace=name, netdev=f"veth{n}", device_number=n, network=_VETH, address=n)
         for n, name in enumerate(("server", "client"), 1)
     )
-    return _link(server, client, mtu, "ip netns del server; ip netns del client")
+    return _link(server, client, mtu, namespace_removal("server", "client"))
 
 
 def cable(first: Guest, second: Guest, mtu: int = MTU) -> contextlib.AbstractContextManager[Link]:

@@ -15,10 +15,8 @@ import pytest
 
 from rig import (
     Cm,
-    CommandTimeout,
     Driver,
     Guest,
-    KernelError,
     Link,
     build,
     kernels,
@@ -94,7 +92,7 @@ def pytest_terminal_summary(terminalreporter) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     try:
         return (yield)
-    except (KernelError, CommandTimeout):
+    except Exception:
         item.stash[spoiled] = True
         raise
 

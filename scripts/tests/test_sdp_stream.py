@@ -59,7 +59,8 @@ def test_unloading_the_driver_under_traffic(bare_guest: Guest) -> None:
     with topology.veth(bare_guest) as link, sdp.loaded(bare_guest, zcopy_threshold=65536):
         traffic = stream(link, 1 << 20)
         bare_guest.run("sleep 0.2; rmmod rdma_rxe")
-        assert re.search("connection abort|reset by peer", traffic.wait(check=False).stderr)
+        # As with TCP, the first thread to call hears the cause, and a later sender EPIPE.
+        assert re.search("abort|reset by peer|Broken pipe", traffic.wait(check=False).stderr)
     bare_guest.load(bare_guest.driver)
 
 

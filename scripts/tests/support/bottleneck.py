@@ -58,7 +58,7 @@ def bridged(guest: Guest) -> Iterator[Switch]:
         yield Switch(Link(*hosts), Shell(guest.channel, "switch"))
     finally:
         guest.kill_all()
-        guest.script("ip netns del near; ip netns del far; ip netns del switch")
+        guest.script(topology.namespace_removal("near", "far", "switch"))
         for host in hosts:
             wait_until_gone(host)
 

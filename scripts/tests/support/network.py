@@ -40,7 +40,7 @@ def own_veth(guest: Guest, kill: bool = True) -> Iterator[Link]:
     finally:
         if kill:
             guest.kill_all()
-        guest.script("ip netns del left; ip netns del right")
+        guest.script(topology.namespace_removal("left", "right"))
         for host in hosts:
             wait_until_gone(host)
 
