@@ -13,8 +13,11 @@ use kernel::{
     prelude::*,
     sync::{new_spinlock_irq, Arc, ArcBorrow, SpinLockIrq},
 };
-use kext::{new_work, Bh, Timer, TimerHandler, Work};
+use kext::{new_work, Bh, Timer, TimerHandler, Work, WorkHandler};
 use mad::{Address, Device, Id, Provider, Received, Request};
+
+/// The work item that the timer queues.
+const EXPIRY: u32 = 1;
 
 #[pin_data]
 pub(crate) struct Cm {
@@ -24,6 +27,8 @@ pub(crate) struct Cm {
     pub(crate) state: SpinLockIrq<State>,
     #[pin]
     timer: Timer<Self>,
+    #[pin]
+    expiry_work: Work<Self, EXPIRY>,
     #[pin]
     pub(crate) errand_work: Work<Self>,
 }
@@ -80,6 +85,7 @@ impl Provider for Cm {
                 alarm: None,
             }),
             timer <- Timer::new(),
+            expiry_work <- new_work!("ib_cm expiry"),
             errand_work <- new_work!("ib_cm errands"),
         });
         let this = Arc::pin_init(this, GFP_KERNEL)?;
@@ -101,6 +107,7 @@ impl Provider for Cm {
         };
         this.errand_work.shutdown();
         this.timer.shutdown();
+        this.expiry_work.shutdown();
         lanes.iter().for_each(|lane| lane.close());
         this.state.lock().senders.expire(Nanos::MAX);
     }
@@ -148,7 +155,19 @@ impl TimerHandler for Cm {
         &self.timer
     }
 
+    /// Address handles are made under our lock, and the C rxe driver makes them under one that a
+    /// softirq may have interrupted. So ours is not taken here.
     fn expired(this: ArcBorrow<'_, Self>, _: &Bh) {
+        Work::<Self, EXPIRY>::queue(this);
+    }
+}
+
+impl WorkHandler<EXPIRY> for Cm {
+    fn work(&self) -> &Work<Self, EXPIRY> {
+        &self.expiry_work
+    }
+
+    fn run_work(this: ArcBorrow<'_, Self>) {
         Self::update(this, |state, now| {
             state.alarm = None;
             state.manager.expire(now);

@@ -11,7 +11,7 @@ from rig import Cm, Driver, Guest, Link, sdp, topology
 
 from .support.network import netem, netem_statistics
 from .support.scale import scaled
-from .support.sdp import stream
+from .support.sdp import check_broken, stream
 
 #: The longest frame with a path MTU of 4096.
 _FRAME = 4200
@@ -20,12 +20,15 @@ _FRAME = 4200
 @contextlib.contextmanager
 def veth_with(guest: Guest, driver: Driver, cm: Cm) -> Iterator[Link]:
     usual = guest.driver
+    # So that lockdep does not mix what the manager's locks have met under one driver and the other.
+    guest.unload_cm()
     guest.load(driver)
     guest.load_cm(cm)
     try:
         with topology.veth(guest) as link:
             yield link
     finally:
+        guest.unload_cm()
         guest.load(usual)
 
 
@@ -40,7 +43,7 @@ def veth_with(guest: Guest, driver: Driver, cm: Cm) -> Iterator[Link]:
 )
 @pytest.mark.soak
 def test_both_ways_with_loss_and_signals(bare_guest: Guest, over: Driver, cm: Cm) -> None:
-    mebibytes = scaled(24, debug=12, soak=1024)
+    mebibytes = scaled(24, debug=12, soak=64, fast_soak=1024)
     with (
         veth_with(bare_guest, over, cm) as link,
         sdp.loaded(bare_guest, zcopy_threshold=65536, ack_timeout=13),
@@ -59,8 +62,7 @@ def test_unloading_the_driver_under_traffic(bare_guest: Guest) -> None:
     with topology.veth(bare_guest) as link, sdp.loaded(bare_guest, zcopy_threshold=65536):
         traffic = stream(link, 1 << 20)
         bare_guest.run("sleep 0.2; rmmod rdma_rxe")
-        # As with TCP, the first thread to call hears the cause, and a later sender EPIPE.
-        assert re.search("abort|reset by peer|Broken pipe", traffic.wait(check=False).stderr)
+        check_broken(traffic)
     bare_guest.load(bare_guest.driver)
 
 
