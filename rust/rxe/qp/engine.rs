@@ -7,7 +7,7 @@ use super::{
     inbox::Inbox,
     packet::PartingAck,
     placement::{Cause, Placement, Report},
-    wire::Wire,
+    wire::{Duties, Wire},
     Qp, Sends,
 };
 use crate::{
@@ -122,14 +122,12 @@ impl Engine {
         };
         let sender = self.placement.sender(cause, now, bh);
         // One that was refused goes the usual way, on which it can wait for room.
-        let holds_acks = !core::mem::take(&mut self.was_ack_refused);
-        let mut wire = Wire::new(
-            &qp.setup,
-            connection,
-            sender.is_none(),
-            holds_acks && path.is_some_and(|path| !path.is_local),
-            bh,
-        );
+        let was_ack_refused = core::mem::take(&mut self.was_ack_refused);
+        let duties = Duties {
+            takes_bulk: sender.is_none(),
+            holds_acks: !was_ack_refused && path.is_some_and(|path| !path.is_local),
+        };
+        let mut wire = Wire::new(&qp.setup, connection, duties, bh);
         let has_more = transport.transmit(now, &mut host, &mut wire) == Progress::More;
         let sent = wire.traffic();
         let has_completed = host.has_completed_send();

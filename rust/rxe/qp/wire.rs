@@ -35,6 +35,14 @@ struct Lane<'a> {
     loopback: Option<Ingress>,
 }
 
+/// What a [`Wire`] does with the packets that it need not send itself.
+pub(super) struct Duties {
+    /// Whether to take data in bulk, or leave that to another CPU.
+    pub(super) takes_bulk: bool,
+    /// Whether to keep an acknowledgement for [`Wire::parting_ack`].
+    pub(super) holds_acks: bool,
+}
+
 pub(super) struct Wire<'a> {
     setup: &'a Setup,
     /// The way of a connection. A datagram brings its own.
@@ -44,9 +52,7 @@ pub(super) struct Wire<'a> {
     /// The PSN of the first packet in the batch.
     first: Psn,
     spent: u32,
-    /// Whether to take data in bulk, or leave that to another CPU.
-    takes_bulk: bool,
-    holds_acks: bool,
+    duties: Duties,
     ack: Option<Header>,
     traffic: Traffic,
 }
@@ -56,8 +62,7 @@ impl<'a> Wire<'a> {
     pub(super) fn new(
         setup: &'a Setup,
         connection: Option<&'a Connection>,
-        takes_bulk: bool,
-        holds_acks: bool,
+        duties: Duties,
         bh: &'a Bh,
     ) -> Self {
         Self {
@@ -67,8 +72,7 @@ impl<'a> Wire<'a> {
             lane: None,
             first: Psn::default(),
             spent: 0,
-            takes_bulk,
-            holds_acks,
+            duties,
             ack: None,
             traffic: Traffic::default(),
         }
@@ -205,11 +209,12 @@ impl<'a> Wire<'a> {
 impl<'h> Sink<Host<'h>> for Wire<'_> {
     #[inline]
     fn send(&mut self, host: &mut Host<'h>, packet: &Outgoing) -> Result<Sent, SendError> {
-        if self.holds_acks && matches!(packet.header.body, Body::Response(Response::Ack { .. })) {
+        let is_ack = matches!(packet.header.body, Body::Response(Response::Ack { .. }));
+        if self.duties.holds_acks && is_ack {
             self.ack = Some(packet.header);
             return Ok(Sent::Leading);
         }
-        if !self.takes_bulk && packet.length >= BULK {
+        if !self.duties.takes_bulk && packet.length >= BULK {
             return Err(SendError::Yield);
         }
         self.steer(host, packet)?;
