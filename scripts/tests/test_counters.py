@@ -16,10 +16,11 @@ from scapy.contrib.roce import BTH
 from rig import Guest, Host, Link, paths
 from rig.process import stretched
 
+from .support.bottleneck import bridged
 from .support.capture import inject
 from .support.driver import parameter
 from .support.faults import injection, text_of
-from .support.network import firewall
+from .support.network import ROCE_PORT, firewall
 from .support.puppet import PSN, Puppet, puppet
 from .support.tracing import tracing
 
@@ -188,14 +189,59 @@ def test_own_firewall(veth: Link, guest: Guest) -> None:
         assert qps.details("a").items() >= {"drops": 4, "last_drop": "send_firewall"}.items()
 
 
-def test_firewall_of_the_peer(veth: Link, guest: Guest) -> None:
+#: For a QP that is to give up soon.
+IMPATIENT = {"timeout": 16, "retry_count": 1}
+
+
+def only_retries_are_counted(qps: Puppet, length: int = 8) -> None:
     retries: Rises = {"retry_timeout": 1, "completer_retry_err": 1, "retry_exceeded_err": 1}
-    with puppet(veth, timeout=16, retry_count=1) as qps, firewall(veth.server) as hooks:
+    with moving(qps.link, client=retries | {"early_retries": ANY}):
+        assert qps.do(f"a write {length}", "a poll") == "transport retry counter exceeded"
+
+
+def test_firewall_of_the_peer(veth: Link, guest: Guest) -> None:
+    with puppet(veth, **IMPATIENT) as qps, firewall(veth.server) as hooks:
         guest.run(hooks["block"])
-        with moving(veth, client=retries | {"early_retries": ANY}):
-            assert qps.do("a write 8", "a poll") == "transport retry counter exceeded"
+        only_retries_are_counted(qps)
         details = {"last_error": "retry_exc_err", "error_psn": PSN, "retry_timeout": 1}
         assert qps.details("a").items() >= details.items()
+
+
+def test_smaller_mtu_on_the_path(guest: Guest) -> None:
+    with bridged(guest) as switch, puppet(switch.link, mtu=4096, **IMPATIENT) as qps:
+        switch.shell.run(f"ip link set {switch.port_to(switch.link.server).netdev} mtu 1500")
+        assert qps.do("a write 8", "a poll") == "success"
+        only_retries_are_counted(qps, 4096)
+
+
+def test_vlan_that_the_receiver_lacks(scratch: Link) -> None:
+    client, server = "198.18.7.1", "198.18.7.2"
+    for host, own in ((scratch.client, client), (scratch.server, server)):
+        host.script(f"""
+            ip link add tagged link {host.netdev} up type vlan id 7
+            ip address add {own}/24 dev tagged
+        """)
+        host.gid_index(own)
+    ends = {"a_address": client, "a_peer": server, "b_address": server, "b_peer": client}
+    with puppet(scratch, **ends, **IMPATIENT) as qps:
+        scratch.server.run("ip link del tagged")
+        only_retries_are_counted(qps)
+
+
+def test_no_link_in_the_namespace(guest: Guest) -> None:
+    with bridged(guest) as switch:
+        switch.shell.run("ip address add 198.18.1.9/24 dev bridge0")
+        with puppet(switch.link, a_peer="198.18.1.9", **IMPATIENT) as qps:
+            only_retries_are_counted(qps)
+        ports = [shell.run("ss -uln").stdout for shell in (switch.shell, switch.link.server)]
+        assert [f":{ROCE_PORT} " in listed for listed in ports] == [False, True]
+
+
+def test_port_translation(veth: Link, guest: Guest) -> None:
+    with puppet(veth) as qps, firewall(veth.client, "udp sport set 4000", "postrouting") as hooks:
+        guest.run(hooks["block"])
+        with moving(veth, server={"icrc_errors": 1}):
+            qps.do("a write 8")
 
 
 def test_own_mtu_too_small(scratch: Link) -> None:
