@@ -37,7 +37,7 @@ obj-m += rdma_rxe_kunit.o
 rdma_rxe_kunit-y := kunit/rdma_rxe_kunit.o $(call crate-object,sim) $(library-objects)
 endif
 
-ifeq ($(RUST_CM_TESTS),y)
+ifeq ($(TEST_MODULES),y)
 obj-m += ib_cm_one_agent.o
 ib_cm_one_agent-y := $(cm-objects) kunit/one_agent.o
 LDFLAGS_ib_cm_one_agent.o := --wrap=ib_register_mad_agent --wrap=ib_create_send_mad
@@ -50,7 +50,7 @@ $(obj)/kunit/no_rule.o: $(src)/rust/ib_sdp/ib_sdp.rs FORCE
 	+$(call if_changed_rule,rustc_o_rs)
 endif
 
-ifeq ($(RUST_CM_TESTS)$(CONFIG_DEBUG_KMEMLEAK),yy)
+ifeq ($(TEST_MODULES)$(CONFIG_DEBUG_KMEMLEAK),yy)
 obj-m += planted_faults.o
 planted_faults-y := kunit/planted_faults.o
 endif
@@ -119,7 +119,7 @@ $(obj)/rdma_rxe.checked $(obj)/ib_cm.checked $(obj)/ib_sdp.checked: $(obj)/%.che
 	$(call if_changed,check_symbols)
 
 # The tests need every module. Anybody else gets those that MODULES names.
-ifneq ($(RUST_CM_TESTS),y)
+ifneq ($(TEST_MODULES),y)
 MODULES := rdma_rxe
 obj-m := $(filter $(MODULES:=.o),$(obj-m))
 always-m := $(filter $(MODULES:=.checked),$(always-m))

@@ -21,7 +21,7 @@ def _build(tally: Tally, kernel: Path, *arguments: str) -> Path:
     output = FOLDER / kernel.name
     shutil.rmtree(output, ignore_errors=True)
     places = ("-C", str(kernel), f"M={paths.PROJECT}", f"MO={output}")
-    make = ("make", "-s", f"-j{os.process_cpu_count()}", *places, "RUST_CM_TESTS=y", *arguments)
+    make = ("make", "-s", f"-j{os.process_cpu_count()}", *places, "TEST_MODULES=y", *arguments)
     status, messages = run_and_keep("sh", "-c", '"$@" 2>&1', "-", *make)
     if status:
         raise RigError(f"the modules do not build for {kernel.name}")

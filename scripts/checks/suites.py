@@ -107,13 +107,14 @@ def guests(
     tally.record_run("pytest", tests, status)
 
 
-def marked(tally: Tally, markers: str, options: Sequence[str], kernel: kernels.Kernel) -> None:
-    """Runs marked guest tests, those of the main guest beside the others."""
-    guests(tally, options, kernel, [f"({markers}) and {share}" for share in ("not apart", "apart")])
+def stress(tally: Tally, options: Sequence[str], kernel: kernels.Kernel) -> None:
+    """Runs the tests that are marked for the soak, those of the main guest beside the others."""
+    shares = [f"(soak or debug_only) and {share}" for share in ("not apart", "apart")]
+    guests(tally, options, kernel, shares)
 
 
 def debug(tally: Tally, options: Sequence[str]) -> None:
     """Runs the core set on the debug kernel."""
     listed = (paths.PROJECT / "scripts/tests/debug-core.txt").read_text().splitlines()
     core = [line for line in listed if line and not line.startswith("#")]
-    marked(tally, "soak or debug_only", [*core, *options], kernels.DEBUG)
+    stress(tally, [*core, *options], kernels.DEBUG)

@@ -28,7 +28,7 @@ def main() -> int:
     for seed in itertools.count(random.getrandbits(30) if options.seed is None else options.seed):
         print(f"== a round with --seed {seed}", flush=True)
         os.environ.update(RXE_SOAK_UNTIL=str(end), RXE_SEED=str(seed))
-        suites.marked(tally, "soak or debug_only", pytest_options, kernels.CHOSEN)
+        suites.stress(tally, pytest_options, kernels.CHOSEN)
         if tally.failures or time.time() > end:
             break
         # The first round is small, so that a plain fault shows early.

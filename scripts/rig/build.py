@@ -28,7 +28,7 @@ def run_make(output: Path, *arguments: str) -> None:
 def kbuild(output: Path, *arguments: str) -> None:
     """Runs Kbuild on the project, for the guests' kernel."""
     places = ("-C", str(paths.KERNEL), f"M={paths.PROJECT}", f"MO={output}")
-    run_make(output, *places, *kernels.CHOSEN.make_arguments, "RUST_CM_TESTS=y", *arguments)
+    run_make(output, *places, *kernels.CHOSEN.make_arguments, "TEST_MODULES=y", *arguments)
 
 
 def modules() -> None:

@@ -26,7 +26,7 @@ from rig import (
 
 from .support.driver import loopback_packets
 from .support.network import own_veth
-from .support.scale import SEED, SOAK_UNTIL
+from .support.scale import FULL_SIZE, SEED, SOAK_UNTIL
 from .support.shared import Bed, SharedBed, spoiled, stack_marks
 
 # These have stages of their own, which name them.
@@ -47,6 +47,7 @@ def pytest_configure(config: pytest.Config) -> None:
     for marker in (
         "soak: runs in make soak too",
         "debug_only: like soak, but runs on no other kernel than the debug one",
+        "once: does the same each time, so only the soak's first round runs it",
         "apart: does not use the main guest; added to such tests automatically",
     ):
         config.addinivalue_line("markers", marker)
@@ -59,6 +60,8 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
             item.add_marker("apart")
     if kernels.CHOSEN is not kernels.DEBUG:
         items[:] = [item for item in items if not item.get_closest_marker("debug_only")]
+    if FULL_SIZE:
+        items[:] = [item for item in items if not item.get_closest_marker("once")]
     if SOAK_UNTIL:
         # By file, because a file's tests share guests.
         items.sort(key=lambda item: random.Random(f"{SEED} {item.path.name}").random())

@@ -10,11 +10,14 @@ from checks.suites import kunit_in
 from checks.tally import Tally
 from rig import Guest, KernelError, paths
 
-pytestmark = pytest.mark.debug_only
+from .support.shared import check_log
+
+pytestmark = [pytest.mark.debug_only, pytest.mark.once]
 
 REPORTS = {
-    "use_after_free": "KASAN: slab-use-after-free",
+    # First, since KASAN's report switches lockdep off.
     "lock_inversion": "circular locking dependency",
+    "use_after_free": "KASAN: slab-use-after-free",
     "sleep_in_atomic": "sleeping function called from invalid context",
     "live_timer_set_up": "ODEBUG: init active",
 }
@@ -33,6 +36,7 @@ def test_kunit(bare_guest: Guest) -> None:
     tally = Tally()
     kunit_in(tally, bare_guest)
     assert not tally.failures
+    check_log(bare_guest, ("should be marked slow",))
 
 
 @pytest.mark.usefixtures("driver")

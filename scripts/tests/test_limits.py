@@ -43,7 +43,7 @@ def test_memory_is_charged(single: Link) -> None:
 
 
 def test_many_objects(veth: Link) -> None:
-    qps = scaled(10_000, debug=200, soak=2000)
+    qps = scaled(10_000, debug=200, soak=2000, fast_soak=10_000)
     run_in_cgroup(veth, "many_objects", "max", qps=qps, regions=10 * qps)
 
 
@@ -60,19 +60,29 @@ def file_system(guest: Guest) -> Iterator[None]:
         try:
             yield
         finally:
-            guest.run(["fsfreeze", "--unfreeze", FOLDER])
+            guest.run(["fsfreeze", "--unfreeze", FOLDER], check=False)
             guest.wait_until(f"umount {FOLDER} && rm {FOLDER}.img")
+
+
+def run_with_a_fault(link: Link, name: str) -> None:
+    """Lets the scenario go on once a page fault of its own is stuck."""
+    process = start_scenario(link, name, folder=FOLDER)
+    process.wait_for_output("posted")
+    link.server.guest.wait_until("grep -qs ext4_page_mkwrite /proc/[0-9]*/stack", by=process)
+    process.close_input()
+    process.wait()
 
 
 @pytest.mark.parametrize("network", [topology.veth, topology.single])
 def test_endless_page_fault_holds_up_nothing(bare_guest: Guest, network) -> None:
     """The QP, the region, the process, the link and the netdev all go before the fault ends."""
     with file_system(bare_guest), network(bare_guest) as link:
-        process = start_scenario(link, "endless_fault", folder=FOLDER)
-        process.wait_for_output("posted")
-        bare_guest.wait_until("grep -q ext4_page_mkwrite /proc/[0-9]*/stack", by=process)
-        process.close_input()
-        process.wait()
+        run_with_a_fault(link, "endless_fault")
+
+
+def test_reset_forgets_a_packet_that_waits_for_a_page(link: Link, guest: Guest) -> None:
+    with file_system(guest):
+        run_with_a_fault(link, "reset_during_fault")
 
 
 def test_waiting_packets_are_bounded_in_sum(packet_link: Link, guest: Guest) -> None:

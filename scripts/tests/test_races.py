@@ -86,7 +86,7 @@ def unload_driver(link: Link) -> None:
 
 NETWORKS = {"held": topology.veth, "single": topology.single, "looped": topology.single}
 LOOPBACK_PACKETS = "/sys/module/rdma_rxe/parameters/loopback_packets"
-REMOVALS = scaled(2, debug=1, soak=4)
+REMOVALS = scaled(2, debug=1, soak=4, fast_soak=70)
 
 
 @pytest.mark.parametrize("remove", [delete_links, unload_driver])
@@ -109,7 +109,7 @@ def test_removal(bare_guest: Guest, path: str, remove: Callable[[Link], None]) -
 
 def test_namespace_deletion(bare_guest: Guest) -> None:
     """The devices go with the netdevs, which go with the namespaces."""
-    for _ in range(REMOVALS):
+    for _ in range(scaled(2, debug=1, soak=4, fast_soak=200)):
         with contextlib.ExitStack() as outlasting, own_veth(bare_guest, kill=False) as link:
             outlasting.enter_context(traffic(link, "vanishes"))
             with connecting(link):
@@ -118,7 +118,7 @@ def test_namespace_deletion(bare_guest: Guest) -> None:
 
 def test_connection_manager_unloading(veth: Link, guest: Guest) -> None:
     usual = guest.cm
-    for _ in range(scaled(2, debug=1, soak=20)):
+    for _ in range(scaled(2, debug=1, soak=20, fast_soak=200)):
         with contextlib.ExitStack() as held:
             with connecting(veth):
                 held.enter_context(netem(veth.client, "delay 1000s"))

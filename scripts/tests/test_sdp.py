@@ -11,7 +11,7 @@ import pytest
 from rig import Guest, Link, sdp
 
 from .support.network import ROCE_PORT
-from .support.sdp import run, stream
+from .support.sdp import check_broken, run, stream
 
 
 @pytest.fixture
@@ -147,6 +147,6 @@ def test_device_removal_under_traffic(guest: Guest, scratch: Link, end: str) -> 
         traffic = stream(scratch, 1 << 20)
         assert "in use" in guest.run("sleep 0.2; rmmod ib_sdp", check=False).stderr
         getattr(scratch, end).delete_device()
-        assert re.search("connection abort|reset by peer", traffic.wait(check=False).stderr)
+        check_broken(traffic)
         getattr(scratch, end).add_device()
         stream(scratch, 1).wait()

@@ -178,17 +178,47 @@ static int use_file(struct end *end, size_t size)
 	return file;
 }
 
+/* Returns when the test has seen the fault. A hook could not fork until that has ended. */
+static void post_into_fault(struct end *end)
+{
+	char nothing;
+
+	post(end, RDMA_WRITE, .length = 8);
+	dprintf(STDOUT_FILENO, "posted\n");
+	CHECK_EQ(read(STDIN_FILENO, &nothing, 1), 0);
+}
+
 SCENARIO(endless_fault)
 {
 	int file = use_file(b, PAGE);
 
 	connect_pair(a, b);
 	CHECK_EQ(ioctl(file, FIFREEZE, 0), 0);
-	post(a, RDMA_WRITE, .length = 8);
-	dprintf(STDOUT_FILENO, "posted\n");
-	CHECK_EQ(read(STDIN_FILENO, &file, 1), 0);
+	post_into_fault(a);
 	CHECK_EQ(ibv_cmd_destroy_qp(b->qp), 0);
 	CHECK_EQ(ibv_dereg_mr(b->mr), 0);
+}
+
+/* A packet that waits for a page does not outlive a reset, though its PSN is due again. */
+SCENARIO(reset_during_fault)
+{
+	int file = use_file(b, PAGE);
+
+	config.timeout = 0;
+	connect_pair(a, b);
+	fill(a->buffer, 8, 1);
+	CHECK_EQ(ioctl(file, FIFREEZE, 0), 0);
+	post_into_fault(a);
+	set_state(a, IBV_QPS_RESET);
+	set_state(b, IBV_QPS_RESET);
+	initialise(a);
+	initialise(b);
+	join(a, b);
+
+	CHECK_EQ(ioctl(file, FITHAW, 0), 0);
+	perform(a, SUCCESS, RDMA_WRITE, .remote = 8, .length = 8);
+	CHECK_EQ(*(uint64_t *)b->buffer, 0);
+	check_filled(b->buffer + 8, 8, 1);
 }
 
 /* `qps` QPs that wait for a page are each sent 3 MiB, and another goes on working. */

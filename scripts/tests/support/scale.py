@@ -9,14 +9,16 @@ from rig import kernels
 
 #: When the soak ends, in seconds since the epoch, or 0 if this is none.
 SOAK_UNTIL = float(os.environ.get("RXE_SOAK_UNTIL", "0"))
+FULL_SIZE = bool(os.environ.get("RXE_FULL_SIZE"))
 SEED = int(os.environ.get("RXE_SEED", "1"))
 
 
-def scaled[T](fast: T, *, debug: T, soak: T) -> T:
-    """The count for this run: ``make test`` on either kernel, or ``make soak``."""
-    if os.environ.get("RXE_FULL_SIZE"):
-        return soak
-    return debug if kernels.CHOSEN is kernels.DEBUG else fast
+def scaled[T](fast: T, *, debug: T, soak: T, fast_soak: T | None = None) -> T:
+    """The count for this run: ``make test`` or ``make soak``, on either kernel."""
+    is_debug = kernels.CHOSEN is kernels.DEBUG
+    if FULL_SIZE:
+        return soak if is_debug or fast_soak is None else fast_soak
+    return debug if is_debug else fast
 
 
 _ALL = ["veth", "single", "looped"]

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs SDP's cases and its stream in a guest."""
 
+import re
+
 from rig import Link, Process, paths
 
 from .scale import SEED
@@ -25,3 +27,8 @@ def stream(link: Link, mebibytes: int) -> Process:
     process = link.server.guest.start(words)
     process.wait_for_output("connected")
     return process
+
+
+def check_broken(traffic: Process) -> None:
+    """As with TCP, the first thread of a `stream` to call hears the cause, and a later EPIPE."""
+    assert re.search("abort|reset by peer|Broken pipe", traffic.wait(check=False).stderr)
