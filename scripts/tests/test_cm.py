@@ -124,8 +124,11 @@ def test_against_the_c_one(against_c: Link) -> None:
     assert risen["tx_retries/req"] == risen["tx_retries/rep"] == 0
 
 
+@pytest.mark.soak
 def test_over_the_c_driver(bare_guest: Guest) -> None:
     usual = bare_guest.driver
+    # So that lockdep forgets what the locks have met under our driver.
+    bare_guest.unload_cm()
     bare_guest.load(Driver.C)
     with cm.under(bare_guest, Cm.OURS), topology.veth(bare_guest) as link:
         cm.run(link, "lifecycle")
