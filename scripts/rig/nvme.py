@@ -11,6 +11,7 @@ must be a `topology.single` or a `topology.cable`::
 import contextlib
 from collections.abc import Iterator
 
+from . import kernels
 from .errors import RigError
 from .process import stretched
 from .shell import Shell
@@ -52,8 +53,14 @@ def target(server: Host) -> Iterator[None]:
         rmdir {_PORT} {_SUBSYSTEM}/namespaces/1 {_SUBSYSTEM}
         rmmod null_blk
     """
-    with _undone_by(server, removal):
+    with contextlib.ExitStack() as afterwards, _undone_by(server, removal):
         yield
+        # The target's own locks are in disorder only if a port goes before its device.
+        # See Documentation/security.md.
+        if kernels.CHOSEN is kernels.DEBUG and server.has_device():
+            server.delete_device()
+            afterwards.callback(server.wait_until_active)
+            afterwards.callback(server.add_device)
 
 
 @contextlib.contextmanager

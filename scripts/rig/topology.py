@@ -78,9 +78,14 @@ class Host(Shell):
         """Runs ``rdma link add``."""
         self.run(f"rdma link add {self.device} type {self._link_type} netdev {self.netdev}")
 
+    def has_device(self) -> bool:
+        """Whether the RDMA device exists."""
+        return not self.run(["test", "-d", self.sysfs], check=False).status
+
     def delete_device(self) -> None:
         """Runs ``rdma link del``, if the device exists."""
-        self.run(f"[ ! -d {self.sysfs} ] || rdma link del {self.device}")
+        if self.has_device():
+            self.run(f"rdma link del {self.device}")
 
     def wait_until_active(self) -> None:
         """Waits for the port to come up."""

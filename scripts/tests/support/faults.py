@@ -25,6 +25,7 @@ ANY_MODULE = range(0xFFFFFFFFA0000000, 0xFFFFFFFFFF000000)
 _COMPLAINTS = (
     "socket: no more sockets",
     "kmemleak: Cannot allocate a scan area",
+    "workqueue: Failed to ",
     "callbacks suppressed",
     "SLUB: Unable",
     "  cache: ",
