@@ -10,6 +10,7 @@ from rig import Driver, Guest, Host, Link, nvme, topology
 from rig.process import stretched
 
 from .support.network import lossy, netem, netem_statistics
+from .support.scale import scaled
 from .support.storage import FIO, write_and_verify
 
 
@@ -39,7 +40,7 @@ def test_against_c(against_c: Link) -> None:
 @pytest.mark.soak
 def test_discovery_back_to_back(single: Link) -> None:
     """The connection manager refuses a QP number that it still remembers as stale."""
-    times = 100
+    times = scaled(100, debug=10, soak=30, fast_soak=100)
     discover = f"nvme discover {nvme.options(single.server)}"
     with nvme.target(single.server):
         script = f"modprobe nvme-rdma; for _ in $(seq {times}); do {discover}; done"
