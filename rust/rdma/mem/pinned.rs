@@ -2,18 +2,30 @@
 
 //! Pinned user memory.
 
-use super::{pages::PageList, span::Traits, Access, Fault, Span};
+use super::{
+    locate,
+    pages::PageList,
+    span::{Map, Run, Traits},
+    Access, Fault, Span,
+};
 use kernel::{error::from_err_ptr, page::PAGE_SIZE, prelude::*};
+
+/// Where the bytes are.
+enum Layout {
+    /// Within one page, or a huge one, they need no table.
+    Together(Run),
+    Scattered(PageList),
+}
 
 /// A user's pages, which are dirtied and unpinned on drop. That sleeps.
 ///
 /// # Invariants
 ///
-/// `umem` is ours, and pins the range of `pages`, which has `traits`. We hold a reference to its
-/// device, which releasing it reads.
+/// `umem` is ours, and pins the bytes of `layout`, which have `traits`. We hold a reference to
+/// its device, which releasing it reads.
 pub(super) struct Pinned {
     umem: *mut sys::ib_umem,
-    pages: PageList,
+    layout: Layout,
     traits: Traits,
 }
 
@@ -42,39 +54,61 @@ impl Pinned {
         unsafe { sys::get_device((&raw mut (*device).__bindgen_anon_1.dev).cast()) };
         let mut this = Self {
             umem,
-            pages: PageList::default(),
+            layout: Layout::Together(Run { addr: 0, len: 0 }),
             traits: access.into(),
         };
 
-        let extent = length.checked_add(addr % PAGE_SIZE).ok_or(EINVAL)?;
-        this.pages = PageList::with_capacity(extent.div_ceil(PAGE_SIZE))?;
-        // SAFETY: The umem is valid, and its table never changes.
-        let table = unsafe { &(*this.umem).sgt_append.sgt };
-        let mut sg = table.sgl;
-        for _ in 0..table.orig_nents {
-            // SAFETY: `sg` is one of the table's entries, each of which is a run of whole pages.
-            // With no DMA device, its DMA address is its kernel address.
-            let (run, len) = unsafe { ((*sg).dma_address as *const c_void, (*sg).length as usize) };
-            // SAFETY: The run is in the linear map.
-            if this.traits.persistent && !unsafe { sys::rxe_shim_is_pmem(run, len) } {
-                return Err(EINVAL);
-            }
-            for page in 0..len / PAGE_SIZE {
-                let offset = page.wrapping_mul(PAGE_SIZE);
-                this.pages.push((run as usize).wrapping_add(offset))?;
-            }
-            // SAFETY: `sg` is valid.
-            sg = unsafe { sys::sg_next(sg) };
+        // SAFETY: Each run is in the linear map.
+        let is_persistent = |run: Run| unsafe { sys::rxe_shim_is_pmem(run.addr as _, run.len) };
+        if this.traits.persistent && !this.runs().all(is_persistent) {
+            return Err(EINVAL);
         }
-        this.pages
-            .set_range(PAGE_SIZE, addr as u64, length as u64)?;
+        this.layout = this.lay_out(addr % PAGE_SIZE, length)?;
         Ok(this)
+    }
+
+    /// The pinned pages, in order.
+    fn runs(&self) -> impl Iterator<Item = Run> + '_ {
+        // SAFETY: The umem is valid, and its table never changes.
+        let table = unsafe { &(*self.umem).sgt_append.sgt };
+        let mut sg = table.sgl;
+        // SAFETY: `sg` is one of the table's entries, each of which is a run of whole pages. With
+        // no DMA device, its DMA address is its kernel address.
+        (0..table.orig_nents).map(move |_| unsafe {
+            let (addr, len) = ((*sg).dma_address as usize, (*sg).length as usize);
+            sg = sys::sg_next(sg);
+            Run { addr, len }
+        })
+    }
+
+    /// Finds the `length` bytes that start `offset` bytes into the first page.
+    fn lay_out(&self, offset: usize, length: usize) -> Result<Layout> {
+        let extent = length.checked_add(offset).ok_or(EINVAL)?;
+        if let Some(run) = self.runs().next().filter(|run| extent <= run.len) {
+            let addr = run.addr.wrapping_add(offset);
+            return Ok(Layout::Together(Run { addr, len: length }));
+        }
+        let mut pages = PageList::with_capacity(extent.div_ceil(PAGE_SIZE))?;
+        for run in self.runs() {
+            for page in 0..run.len / PAGE_SIZE {
+                pages.push(run.addr.wrapping_add(page.wrapping_mul(PAGE_SIZE)))?;
+            }
+        }
+        pages.set_range(PAGE_SIZE, offset as u64, length as u64)?;
+        Ok(Layout::Scattered(pages))
     }
 
     #[inline]
     pub(super) fn span(&self, offset: u64, len: usize) -> Result<Span<'_>, Fault> {
-        // SAFETY: By the invariants.
-        unsafe { self.pages.span(offset, len, self.traits) }
+        match &self.layout {
+            Layout::Together(run) => {
+                let start = locate(run.addr, run.len, offset, len)?;
+                // SAFETY: The bytes lie within the run, which is pinned by the invariants.
+                Ok(unsafe { Span::new(Map::Identity, start, len, self.traits) })
+            }
+            // SAFETY: By the invariants.
+            Layout::Scattered(pages) => unsafe { pages.span(offset, len, self.traits) },
+        }
     }
 }
 
