@@ -12,7 +12,7 @@ use kernel::{error::from_err_ptr, page::PAGE_SIZE, prelude::*};
 
 /// Where the bytes are.
 enum Layout {
-    /// Within one page, or a huge one, they need no table.
+    /// Within one run of pages, they need no table.
     Together(Run),
     Scattered(PageList),
 }
@@ -22,7 +22,7 @@ enum Layout {
 /// # Invariants
 ///
 /// `umem` is ours, and pins the bytes of `layout`, which have `traits`. We hold a reference to
-/// its device, which releasing it reads.
+/// its device, which releasing it reads, and which has no DMA device.
 pub(super) struct Pinned {
     umem: *mut sys::ib_umem,
     layout: Layout,
@@ -32,7 +32,7 @@ pub(super) struct Pinned {
 // SAFETY: Any thread may release a umem.
 unsafe impl Send for Pinned {}
 
-// SAFETY: Shared references do not touch the umem.
+// SAFETY: Shared references only read the umem's table, which never changes.
 unsafe impl Sync for Pinned {}
 
 impl Pinned {
