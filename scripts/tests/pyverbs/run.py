@@ -21,7 +21,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 VENDORS = ("test_cuda", "test_efa", "test_mlx5")
-SECONDS_FOR_A_TEST = 60
+SECONDS_FOR_A_TEST = 60 * int(os.environ["RXE_PATIENCE"])
 
 #: These listen on one fixed port, so two of them cannot run at once.
 EXCLUSIVE = "test_rdmacm."
