@@ -31,7 +31,7 @@ DEBUG = Kernel(
     make_arguments=("LLVM=1",),
     boot_options="kasan_multi_shot watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120"
     " nvme_core.io_timeout=180 nvme_core.admin_timeout=360"
-    " sysctl.net.core.netdev_unregister_timeout_secs=60"
+    " sysctl.net.core.netdev_unregister_timeout_secs=300"
     f" sysctl.kernel.hung_task_timeout_secs=300 {KUNIT}",
     patience=6,
     finds_leaks=True,
