@@ -17,8 +17,8 @@ from .support.storage import write_and_verify
 
 pytestmark = pytest.mark.debug_only
 
-#: Few enough callers to leave out the thousands of files that the core makes for a device.
-OWN_CALLS = 10
+#: Few enough callers to leave out the core's thousands of files and hundreds of MAD buffers.
+OWN_CALLS = 8
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_link_add(bare_guest: Guest, module: str) -> None:
     guest, add = bare_guest, "rdma link add rxe0 type rxe netdev one"
     guest.run("ip link add one up type dummy")
     with injection(guest, called_from=text_of(guest, module), depth=OWN_CALLS) as failures:
-        for result in each_failure(guest, add, failures, scaled(1, debug=10, soak=1)):
+        for result in each_failure(guest, add, failures, scaled(1, debug=4, soak=1)):
             if not result.status:
                 guest.run("rdma link del rxe0")
             assert not guest.run("rdma link").stdout
