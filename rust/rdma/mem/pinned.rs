@@ -58,8 +58,10 @@ impl Pinned {
             traits: access.into(),
         };
 
-        // SAFETY: Each run is in the linear map.
-        let is_persistent = |run: Run| unsafe { sys::rxe_shim_is_pmem(run.addr as _, run.len) };
+        let is_persistent = |run: Run| {
+            // SAFETY: The run is in the linear map.
+            unsafe { sys::rxe_shim_is_pmem(run.addr as *const c_void, run.len) }
+        };
         if this.traits.persistent && !this.runs().all(is_persistent) {
             return Err(EINVAL);
         }
