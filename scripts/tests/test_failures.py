@@ -107,8 +107,13 @@ def test_nvme(looped: Link, guest: Guest) -> None:
 
 def test_connections(veth: Link, guest: Guest) -> None:
     """A connection that meets a failure may be refused, but later ones are made."""
+    ours = text_of(guest, "ib_cm")
+    # When rdma_cm lacks memory for a request, it nests two locks without telling lockdep.
+    theirs = text_of(guest, "rdma_cm")
     with resources_return(guest):
-        with injection(guest, called_from=text_of(guest, "ib_cm"), percent=5) as failures:
+        with injection(
+            guest, called_from=ours, spared=theirs, depth=OWN_CALLS, percent=5
+        ) as failures:
             for _ in range(scaled(0, debug=3, soak=30)):
                 before = failures()
                 with cm.start(veth, "churn", -1) as process:

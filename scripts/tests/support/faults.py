@@ -40,6 +40,8 @@ _DEFAULTS = {
     "ignore-gfp-wait": 1,
     "require-start": 0,
     "require-end": 2**64 - 1,
+    "reject-start": 0,
+    "reject-end": 0,
     "stacktrace-depth": 32,
 }
 
@@ -66,18 +68,20 @@ def injection(
     guest: Guest,
     *,
     called_from: range | None = None,
+    spared: range = range(0),
     depth: int = 32,
     sleeping: bool = True,
     percent: int = 0,
 ) -> Iterator[Callable[[], int]]:
     """Lets allocations and user copies fail, and gives a function that counts the failures.
 
-    Only those fail that have an address of `called_from` among their last `depth`
-    callers, and unless `sleeping`, only allocations that cannot wait. They fail when a
-    thread's ``fail-nth`` says so, and `percent` of the allocations fail at random.
+    Only those fail that have an address of `called_from`, and none of `spared`, among their
+    last `depth` callers, and unless `sleeping`, only allocations that cannot wait. They fail
+    when a thread's ``fail-nth`` says so, and `percent` of the allocations fail at random.
     """
     settings = {"verbose": 0, "times": _BUDGET, "min-order": 0, "ignore-gfp-highmem": 0}
     settings |= {"ignore-gfp-wait": int(not sleeping), "stacktrace-depth": depth}
+    settings |= {"reject-start": spared.start, "reject-end": spared.stop}
     if called_from:
         settings |= {"require-start": called_from.start, "require-end": called_from.stop}
 
