@@ -9,7 +9,7 @@ import pytest
 from rig import Guest, Link, Result, nvme, topology
 
 from .support import cm
-from .support.faults import ANY_MODULE, injection, text_of
+from .support.faults import ANY_MODULE, injection, text_of, text_of_function
 from .support.network import ROCE_PORT
 from .support.programs import resources_return, rping, scenario, start_scenario
 from .support.scale import SEED, both_paths, scaled
@@ -17,7 +17,7 @@ from .support.storage import write_and_verify
 
 pytestmark = pytest.mark.debug_only
 
-#: Few enough callers to leave out the core's thousands of files and hundreds of MAD buffers.
+#: Few enough callers to leave out the thousands of files that the core makes for a device.
 OWN_CALLS = 8
 
 
@@ -72,7 +72,10 @@ def test_link_add(bare_guest: Guest, module: str) -> None:
     """The core adds a device even if a client such as ib_cm cannot take it."""
     guest, add = bare_guest, "rdma link add rxe0 type rxe netdev one"
     guest.run("ip link add one up type dummy")
-    with injection(guest, called_from=text_of(guest, module), depth=OWN_CALLS) as failures:
+    # It allocates 512 buffers, all to the same effect.
+    mads = text_of_function(guest, "ib_mad_post_receive_mads")
+    ours = text_of(guest, module)
+    with injection(guest, called_from=ours, spared=mads, depth=OWN_CALLS) as failures:
         for result in each_failure(guest, add, failures, scaled(1, debug=4, soak=1)):
             if not result.status:
                 guest.run("rdma link del rxe0")

@@ -54,6 +54,13 @@ def text_of(guest: Guest, module: str) -> range:
     return range(start, int(last.split()[0], 16))
 
 
+def text_of_function(guest: Guest, name: str) -> range:
+    """The addresses of a function's code."""
+    symbols = guest.run(f"grep -i ' t ' /proc/kallsyms | sort | grep -A1 -w {name}").stdout
+    start, end = (int(line.split()[0], 16) for line in symbols.splitlines())
+    return range(start, end)
+
+
 def _configure(guest: Guest, settings: dict[str, int], kinds: tuple[str, ...] = _KINDS) -> None:
     writes = (
         f"[ ! -e {kind}/{name} ] || echo {value} >{kind}/{name}"
