@@ -15,6 +15,8 @@ from .guest import Guest
 _FOLDER = paths.CACHE / "machine"
 _OPTIONS = (
     "net.ifnames=0 systemd.show_status=error"
+    # Page-table isolation has QEMU flush its caches at every fault and system call.
+    " mitigations=off"
     # A busy host must not look like a stall, to the kernel or to systemd.
     " watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120"
     " sysctl.kernel.hung_task_timeout_secs=600"
