@@ -69,6 +69,60 @@ SCENARIO(past_the_limits)
 	}
 }
 
+/* The kernel's own users hold a few of the `most`. `give_back` undoes the last `take`. */
+#define RUNS_OUT(most, take, give_back) do {		\
+	int count_ = 0;					\
+	step(#take);					\
+	while (count_ <= (most) && (take))		\
+		count_++;				\
+	CHECK(count_ <= (most) && count_ > (most) - 16);	\
+	CHECK_EQ(errno, ENOMEM);			\
+	CHECK_EQ(give_back, 0);				\
+	CHECK(take);					\
+	REFUSED(take, ENOMEM);				\
+} while (0)
+
+static bool one_more_pd(struct end *end)
+{
+	struct ibv_pd *pd = ibv_alloc_pd(end->context);
+
+	end->pd = pd ?: end->pd;
+	return pd;
+}
+
+SCENARIO(all_the_pds)
+{
+	struct ibv_device_attr most;
+
+	CHECK_EQ(ibv_query_device(a->context, &most), 0);
+	RUNS_OUT(most.max_pd, one_more_pd(a), ibv_dealloc_pd(a->pd));
+	REFUSED(one_more_pd(b), ENOMEM);
+}
+
+static bool one_more_group(struct end *end, union ibv_gid *last)
+{
+	union ibv_gid group = *last;
+
+	group.raw[14] += !++group.raw[15];
+	errno = ibv_attach_mcast(end->qp, &group, 0);
+	if (!errno)
+		*last = group;
+	return !errno;
+}
+
+SCENARIO(all_the_groups)
+{
+	struct ibv_device_attr most;
+	union ibv_gid group = parse_gid(option("first"));
+
+	CHECK_EQ(ibv_query_device(a->context, &most), 0);
+	config.type = IBV_QPT_UD;
+	create_qp(a);
+	create_qp(b);
+	RUNS_OUT(most.max_mcast_grp, one_more_group(a, &group), ibv_detach_mcast(a->qp, &group, 0));
+	CHECK_EQ(ibv_attach_mcast(b->qp, &group, 0), 0);
+}
+
 /* The kernel memory of the cgroup in the option `cgroup`. */
 static long charged(void)
 {
