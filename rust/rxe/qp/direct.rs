@@ -32,6 +32,9 @@ const BUDGET: u32 = 512 << 10;
 const PACKET_COST: u32 = 1024;
 /// When to look again if the peer was busy. It has been told to run us both, and nearly always does.
 const PATIENCE: Nanos = 1_000_000;
+/// When to look again if a packet has to wait. Its receiver runs us both when it is ready, but not
+/// if it is destroyed or leaves its state first, and a packet that has not left starts no timeout.
+const RECHECK: Nanos = 64_000_000;
 
 /// Runs `qp` together with its peer, if that is on the same device.
 #[inline]
@@ -50,20 +53,22 @@ pub(super) fn step(qp: &Qp, engine: &mut Engine, now: Nanos, bh: &Bh) -> Option<
     };
 
     visit.is_peer = true;
-    let mut again = None;
+    let mut outcome = None;
     if visit
         .peek()
         .is_some_and(|other| is_eligible(&peer, other) && mirrors(engine, other))
     {
-        again = (visit.begin()).and_then(|other| exchange((qp, engine), (&peer, other), now, bh));
+        outcome = (visit.begin()).and_then(|other| exchange((qp, engine), (&peer, other), now, bh));
     }
+    let is_put_off = outcome.is_some_and(|outcome| outcome.is_put_off);
+    let latest = is_put_off.then(|| now.saturating_add(RECHECK));
     // Packets that reached the peer while we read its notes are for its own run to take.
-    if visit.end(None) || again.is_some() && !peer.arrivals.is_empty() {
+    if visit.end(latest) || outcome.is_some() && !peer.arrivals.is_empty() {
         Qp::go_on::<TICK>(peer, Step::Here, bh);
     }
     Some(Next {
-        step: if again? { Step::Here } else { Step::None },
-        latest: None,
+        step: outcome?.step,
+        latest,
         ack: None,
     })
 }
@@ -91,37 +96,52 @@ fn mirrors(own: &Engine, other: &Engine) -> bool {
         && out.vector.destination == back.vector.source
 }
 
+#[derive(Clone, Copy)]
+struct Outcome {
+    step: Step,
+    /// One end has told the other to offer a packet later.
+    is_put_off: bool,
+}
+
 /// Lets the two ends speak in turns, until neither has more to say or the budget is spent.
-/// Tells whether there is more, unless one of them is not connected.
+/// Gives `None` if one of them is not connected.
 fn exchange(
     own: (&Qp, &mut Engine),
     other: (&Qp, &mut Engine),
     now: Nanos,
     bh: &Bh,
-) -> Option<bool> {
+) -> Option<Outcome> {
     let mut own = End::new(own, bh)?;
     let mut other = End::new(other, bh)?;
     let (mut speaker, mut listener) = (&mut own, &mut other);
     let mut spent = 0;
     let mut is_listener_done = false;
+    let mut is_put_off = false;
     loop {
         let mut sink = Direct {
             flow: speaker.flow,
             to: listener,
             now,
             spent: 0,
+            is_put_off: false,
         };
         let progress = speaker
             .transport
             .transmit(now, &mut speaker.host, &mut sink);
         speaker.host.domain.close();
         let has_spoken = sink.spent > 0;
+        is_put_off |= sink.is_put_off;
         spent = sink.spent.max(PACKET_COST).saturating_add(spent);
 
         let is_done = progress == Progress::Done;
         let are_both_done = is_done && is_listener_done && !has_spoken;
         if are_both_done || spent >= BUDGET.saturating_mul(2) {
-            return Some(!are_both_done);
+            let step = if are_both_done {
+                Step::None
+            } else {
+                Step::Here
+            };
+            return Some(Outcome { step, is_put_off });
         }
         is_listener_done = is_done;
         core::mem::swap(&mut speaker, &mut listener);
@@ -150,6 +170,7 @@ struct Direct<'a, 'e> {
     to: &'a mut End<'e>,
     now: Nanos,
     spent: u32,
+    is_put_off: bool,
 }
 
 impl<'h> Sink<Host<'h>> for Direct<'_, '_> {
@@ -189,7 +210,8 @@ impl<'h> Sink<Host<'h>> for Direct<'_, '_> {
                 (peer.setup).discard(reason.into(), packets as usize, &first, peer.bh);
             }
             Err(Rejected::Later) => {
-                return Err(SendError::Fault(payload.fault.unwrap_or(Fault::Pending)))
+                self.is_put_off = true;
+                return Err(SendError::Fault(payload.fault.unwrap_or(Fault::Pending)));
             }
         }
         counters.sent(packets as usize, bytes as usize, peer.bh);

@@ -246,11 +246,13 @@ SCENARIO(endless_fault)
 {
 	int file = use_file(b, PAGE);
 
+	config.retry_count = 3;
 	connect_pair(a, b);
 	CHECK_EQ(ioctl(file, FIFREEZE, 0), 0);
 	post_into_fault(a);
 	CHECK_EQ(ibv_cmd_destroy_qp(b->qp), 0);
 	CHECK_EQ(ibv_dereg_mr(b->mr), 0);
+	expect(a->send_cq, 0, IBV_WC_RETRY_EXC_ERR);
 }
 
 /* A packet that waits for a page does not outlive a reset, though its PSN is due again. */
