@@ -366,6 +366,9 @@ def test_no_memory(veth: Link, guest: Guest) -> None:
     group, driver = "239.1.2.3", text_of(guest, "rdma_rxe")
     with puppet(veth, transport="ud", group=group) as qps:
         qps.do("b attach")
+        # The receiver's IP layer needs memory for its first packet's route, and runs on our stack.
+        with moving(veth, server={"drop_no_receive": 1}):
+            qps.do("a send 8", "a poll")
         with injection(guest, called_from=driver, sleeping=False, percent=50):
             with moving(veth, server={"drop_no_memory": ANY, "drop_no_receive": ANY}):
                 inject(veth, BTH(opcode=UD_SEND, dqpn=MULTICAST_QPN) / DATAGRAM, 30, dst=group)
