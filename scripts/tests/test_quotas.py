@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """A device gives as many objects as it advertises. That is too many for the debug kernel."""
 
+import json
+
 import pytest
 
 from rig import Link
@@ -16,5 +18,7 @@ def test_groups_run_out(single: Link, first: str) -> None:
 
 def test_pds_run_out(single: Link) -> None:
     """CQs and SRQs are counted by the same code, but a million would not fit in the guest."""
-    with resources_return(single.server.guest):
-        scenario(single, "all_the_pds")
+    host = single.server
+    with resources_return(host.guest):
+        [held] = json.loads(host.run(["rdma", "-j", "resource", "show", host.device]).stdout)
+        scenario(single, "all_the_pds", held=held["pd"])

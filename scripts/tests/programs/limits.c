@@ -69,14 +69,11 @@ SCENARIO(past_the_limits)
 	}
 }
 
-/* The kernel's own users hold a few of the `most`. `give_back` undoes the last `take`. */
-#define RUNS_OUT(most, take, give_back) do {		\
-	int count_ = 0;					\
-	step(#take);					\
-	while (count_ <= (most) && (take))		\
-		count_++;				\
-	CHECK(count_ <= (most) && count_ > (most) - 16);	\
-	CHECK_EQ(errno, ENOMEM);			\
+/* `give_back` undoes the last `take`. */
+#define RUNS_OUT(count, take, give_back) do {		\
+	for (int left_ = (count); left_ > 0; left_--)	\
+		CHECK(take);				\
+	REFUSED(take, ENOMEM);				\
 	CHECK_EQ(give_back, 0);				\
 	CHECK(take);					\
 	REFUSED(take, ENOMEM);				\
@@ -95,7 +92,8 @@ SCENARIO(all_the_pds)
 	struct ibv_device_attr most;
 
 	CHECK_EQ(ibv_query_device(a->context, &most), 0);
-	RUNS_OUT(most.max_pd, one_more_pd(a), ibv_dealloc_pd(a->pd));
+	/* Each end has one already. */
+	RUNS_OUT(most.max_pd - number("held", 0) - 2, one_more_pd(a), ibv_dealloc_pd(a->pd));
 	REFUSED(one_more_pd(b), ENOMEM);
 }
 
