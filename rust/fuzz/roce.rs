@@ -71,6 +71,7 @@ impl Run {
             attributes.timeout = input.pick(&[14, 1, 8]);
             attributes.rnr_retry = input.pick(&[2, 0, 6]);
             attributes.retry_count = input.pick(&[7, 0, 1]);
+            attributes.min_rnr_timer = input.pick(&[12, 16]);
         }
 
         let withheld = input.byte();

@@ -146,8 +146,8 @@ impl Reason {
 pub enum Rejected {
     /// It is to be counted and forgotten.
     Dropped(Discard),
-    /// It must wait, for pages or for earlier responses to leave. Offer it again, ahead of the
-    /// packets behind it, after the next [`transmit`](crate::Transport::transmit).
+    /// It must wait: for pages, a receive, or earlier responses to leave. Offer it again, ahead of
+    /// the packets behind it, before and after the next [`transmit`](crate::Transport::transmit).
     Later,
 }
 

@@ -6,11 +6,13 @@
 //! so a batch of requests costs one acknowledgement and a full qdisc loses none.
 
 mod execute;
+mod grace;
 mod replies;
 
 pub use self::replies::Reply;
 
 use self::execute::{Message, Refusal};
+use self::grace::Grace;
 use self::replies::Replies;
 use crate::failure::Failure;
 use crate::transport::Context;
@@ -41,6 +43,7 @@ pub(crate) struct Responder {
     /// What will end the queue pair, and at which PSN, once the earlier answers have left.
     failure: Option<(Psn, Failure)>,
     replies: Replies,
+    pub(crate) grace: Grace,
 }
 
 impl Responder {
@@ -95,6 +98,9 @@ impl Responder {
             }
             Err(Refusal::Rejected(rejected)) => Err(rejected),
             Err(Refusal::NoReceive) if reliable => {
+                if self.grace.allows(cx.now, cx.attributes) {
+                    return Err(Rejected::Later);
+                }
                 cx.host.count(Counter::RnrNakSent);
                 self.refuse(Nak::ReceiverNotReady(cx.attributes.min_rnr_timer));
                 Ok(())

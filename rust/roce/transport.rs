@@ -102,6 +102,14 @@ pub struct Transport {
     last_error: Option<(Psn, Reason)>,
 }
 
+#[inline]
+fn earlier(one: Option<Nanos>, other: Option<Nanos>) -> Option<Nanos> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        _ => one.or(other),
+    }
+}
+
 /// Borrows the fields of a [`Transport`] that its roles share, and leaves the roles free.
 macro_rules! context {
     ($transport:ident, $now:ident, $host:ident) => {
@@ -240,10 +248,8 @@ impl Transport {
     /// When to call [`transmit`](Self::transmit) if nothing else has happened by then.
     #[inline]
     pub fn deadline(&self) -> Option<Nanos> {
-        match (self.resume, self.completer.deadline()) {
-            (Some(resume), Some(retry)) => Some(resume.min(retry)),
-            (resume, retry) => resume.or(retry),
-        }
+        let own = earlier(self.resume, self.responder.grace.deadline());
+        earlier(own, self.completer.deadline())
     }
 
     /// Takes a packet that comes from the right address. Call [`transmit`](Self::transmit) after
@@ -326,6 +332,7 @@ impl Transport {
         }
 
         let mut more = false;
+        self.responder.grace.expire(now);
         self.resume = self.resume.filter(|&resume| now < resume);
         if self.state.receives() && self.resume.is_none() {
             more |= self.respond(now, host, sink);

@@ -8,6 +8,27 @@ pub type Nanos = u64;
 pub(crate) const MICROSECOND: Nanos = 1_000;
 pub(crate) const MILLISECOND: Nanos = 1_000_000;
 
+#[inline]
+pub(crate) fn doubled(wait: Nanos, times: u8) -> Nanos {
+    wait.saturating_mul(1u64.wrapping_shl(times.min(31).into()))
+}
+
+/// The wait that a `timeout` code other than 0 names.
+#[inline]
+pub(crate) fn ack_wait(code: u8) -> Nanos {
+    doubled(4096, code)
+}
+
+/// The wait that an RNR timer code names: 10 us, 20, 30, 40, 60, 80, 120 and so on, with 0 last.
+pub(crate) fn rnr_wait(code: u8) -> Nanos {
+    match code {
+        0 => doubled(10 * MICROSECOND, 16),
+        1 => 10 * MICROSECOND,
+        _ if code % 2 == 0 => doubled(10 * MICROSECOND, code / 2),
+        _ => doubled(15 * MICROSECOND, code / 2),
+    }
+}
+
 const MASK_24: u32 = 0xff_ffff;
 
 /// A packet sequence number. It wraps at 24 bits, so it has distances but no order.

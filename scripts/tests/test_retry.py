@@ -16,10 +16,14 @@ def test_rnr_waits_for_a_receive(link: Link) -> None:
     assert risen["rcvd_rnr_err"] > 0
 
 
-@pytest.mark.parametrize("retries", [0, 3])
-def test_rnr_retries_run_out(link: Link, retries: int) -> None:
+def test_late_receive_costs_no_rnr_nak(link: Link) -> None:
+    scenario(link, "late_receive")
+
+
+@pytest.mark.parametrize(("retries", "timer"), [(0, 14), (3, 14), (1, 0)])
+def test_rnr_retries_run_out(link: Link, retries: int, timer: int) -> None:
     with counting(link.client) as risen:
-        scenario(link, "rnr_exceeded", rnr_retry=retries)
+        scenario(link, "rnr_exceeded", rnr_retry=retries, rnr_timer=timer)
     assert risen["rcvd_rnr_err"] == retries + 1
     assert risen["retry_rnr_exceeded_err"] == 1
 

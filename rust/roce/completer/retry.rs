@@ -6,7 +6,7 @@
 //! no retry, and mends a lost tail quickly. The timeout is the one of the verbs, but backs off, so
 //! that a peer in a stalled virtual machine is not taken for dead.
 
-use crate::units::{MICROSECOND, MILLISECOND};
+use crate::units::{ack_wait, doubled, rnr_wait, MILLISECOND};
 use crate::{Attributes, Nanos, Psn};
 
 /// The least wait before the first retry, as a `timeout` code: 67 ms. It doubles with each retry.
@@ -157,7 +157,7 @@ impl RetryTimer {
             chosen => chosen.saturating_add(1).min(LAST_BACKOFF),
         };
         let backoff = FIRST_BACKOFF.saturating_add(self.retries).min(longest);
-        let wait = doubled(4096, attributes.timeout.max(backoff));
+        let wait = ack_wait(attributes.timeout.max(backoff));
         self.clock = Clock::Running {
             probe: if attributes.allows_probes() {
                 self.next_probe(now)
@@ -215,19 +215,4 @@ impl RoundTrip {
 fn blend<const PARTS: Nanos>(average: Nanos, sample: Nanos) -> Nanos {
     let part = |value: Nanos| value.checked_div(PARTS).unwrap_or(value);
     (average.saturating_sub(part(average))).saturating_add(part(sample))
-}
-
-#[inline]
-fn doubled(wait: Nanos, times: u8) -> Nanos {
-    wait.saturating_mul(1u64.wrapping_shl(times.min(31).into()))
-}
-
-/// The wait that an RNR timer code names: 10 us, 20, 30, 40, 60, 80, 120 and so on, with 0 last.
-fn rnr_wait(code: u8) -> Nanos {
-    match code {
-        0 => doubled(10 * MICROSECOND, 16),
-        1 => 10 * MICROSECOND,
-        _ if code % 2 == 0 => doubled(10 * MICROSECOND, code / 2),
-        _ => doubled(15 * MICROSECOND, code / 2),
-    }
 }

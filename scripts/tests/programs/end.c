@@ -23,6 +23,7 @@ struct config config = {
 	.timeout = 14,
 	.retry_count = 7,
 	.rnr_retry = 7,
+	.rnr_timer = 14,
 };
 
 union ibv_gid parse_gid(const char *address)
@@ -208,7 +209,7 @@ int try_ready_to_receive(struct end *end)
 		.rq_psn = config.psn,
 		.ah_attr = path_to(end, end->peer->gid),
 		.max_dest_rd_atomic = READS_IN_FLIGHT,
-		.min_rnr_timer = 14,
+		.min_rnr_timer = config.rnr_timer,
 	};
 	int mask = IBV_QP_STATE;
 

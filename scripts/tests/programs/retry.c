@@ -24,12 +24,33 @@ SCENARIO(rnr_wait)
 SCENARIO(rnr_exceeded)
 {
 	config.rnr_retry = number("rnr_retry", 0);
+	config.rnr_timer = number("rnr_timer", config.rnr_timer);
 	connect_pair(a, b);
 	post(a, SEND, .id = 1, .length = SIZE);
 	post(a, RDMA_WRITE, .id = 2, .length = SIZE);
 	expect(a->send_cq, 1, IBV_WC_RNR_RETRY_EXC_ERR);
 	expect(a->send_cq, 2, IBV_WC_WR_FLUSH_ERR);
 	CHECK_EQ(qp_state(b), IBV_QPS_RTS);
+}
+
+/* Only an RNR NAK can fail the send. A busy host may cause one, but not every time. */
+SCENARIO(late_receive)
+{
+	config.rnr_retry = 0;
+	config.rnr_timer = 0;
+	for (int tries = 0; tries < 20; tries++) {
+		connect_pair(a, b);
+		fill(a->buffer, SIZE, tries);
+		post(a, SEND, .length = SIZE);
+		usleep(3000);
+		post_receive(b, 0, 0, SIZE);
+		if (next_completion(a->send_cq).status == IBV_WC_SUCCESS) {
+			expect(b->recv_cq, 0, IBV_WC_SUCCESS);
+			check_filled(b->buffer, SIZE, tries);
+			return;
+		}
+	}
+	fail("no send waited for its receive");
 }
 
 SCENARIO(black_hole)

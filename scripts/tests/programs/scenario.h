@@ -59,7 +59,7 @@ extern struct config {
 	size_t buffer_size;
 	/* These three are also options. */
 	unsigned int mtu, psn, timeout;
-	unsigned int retry_count, rnr_retry;
+	unsigned int retry_count, rnr_retry, rnr_timer;
 } config;
 
 /* main.c: registration, options and failure */

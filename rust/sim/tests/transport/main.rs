@@ -7,6 +7,7 @@ mod asking;
 mod congestion;
 mod ecn;
 mod forge;
+mod grace;
 mod hostile;
 mod model;
 mod operations;

@@ -158,6 +158,8 @@ fn rnr_retries_are_counted_exactly() -> Check {
         let mut sim = connect(Service::Rc);
         sim.a.transport.attributes.rnr_retry = rnr_retry;
         sim.b.transport.attributes.min_rnr_timer = 20;
+        // Otherwise the request would wait long enough to be probed for, and be refused twice.
+        sim.b.transport.attributes.timeout = 1;
         sim.b.link.conditions.duplication = duplication;
         sim.post(Work::write(0, 0, 8))?;
         sim.post(Work::send(0, 8))?;

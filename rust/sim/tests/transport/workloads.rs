@@ -21,7 +21,7 @@ fn with(count: u64, direct: bool, trouble: fn(&mut Endpoint, &mut Random)) {
         });
         for end in [&mut sim.a, &mut sim.b] {
             end.link.conditions.batch = random.pick(&[0, 2, 16, 64]);
-            end.transport.attributes.min_rnr_timer = random.pick(&[1, 5, 14]);
+            end.transport.attributes.min_rnr_timer = random.pick(&[1, 5, 14, 17]);
             trouble(end, random);
         }
         exercise(&mut sim, random, 100)
