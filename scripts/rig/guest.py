@@ -20,8 +20,6 @@ from .process import Channel
 from .qemu import Share
 from .shell import Shell
 
-_BOOT_TIMEOUT = 180
-
 _REMOVE_WITH_USERS = """remove() {
     for user in /sys/module/$1/holders/*; do [ ! -e "$user" ] || remove "${user##*/}"; done
     [ ! -d "/sys/module/$1" ] || rmmod "$1"
@@ -43,6 +41,8 @@ class Guest(Shell):
     `cable` (see `two_guests`). It can read the checkout, and write to the output
     folder and to `folders`, all at the host's paths. `memory` is in MiB.
     """
+
+    _BOOT_TIMEOUT = 180
 
     def __init__(
         self,
@@ -220,7 +220,7 @@ class Guest(Shell):
             for index, share in enumerate(shares[1:], 1)
         ]
         try:
-            self.script("\n".join(lines), timeout=_BOOT_TIMEOUT)
+            self.script("\n".join(lines), timeout=self._BOOT_TIMEOUT)
         except CommandTimeout as error:
             raise KernelError(f"the guest did not boot\n{self._console.text()}") from error
 

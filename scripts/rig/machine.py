@@ -30,6 +30,8 @@ _OPTIONS = (
 class Machine(Guest):
     """Debian with systemd and its own modules, of which the rig loads none."""
 
+    _BOOT_TIMEOUT = 900
+
     def _module_shares(self) -> list[qemu.Share]:
         return []
 

@@ -30,6 +30,12 @@ def emulated() -> bool:
     return False
 
 
+def _tsc_khz() -> int:
+    """The rate of the host's TSC, which an emulated guest shares, and misjudges on a busy host."""
+    bogomips = re.findall(r"bogomips\s*: (\S+)", Path("/proc/cpuinfo").read_text())[0]
+    return round(float(bogomips) * 500)
+
+
 @dataclass(frozen=True)
 class Share:
     """A folder of the host's that a guest mounts over 9p."""
@@ -86,7 +92,7 @@ def command_line(
         # The model decides the figures: this one has PCLMULQDQ for CRC-32, and lacks
         # ERMS, which would make memcpy() a `rep movsb` that QEMU is slow at.
         machine = ["-accel", "tcg,thread=multi", "-cpu", "Westmere"]
-        options += " tsc=reliable"
+        options += f" tsc=reliable tsc_early_khz={_tsc_khz()}"
     else:
         machine = ["-accel", "kvm", "-cpu", "host"]
     snapshot = "on" if system.forgets else "off"
