@@ -27,6 +27,8 @@ _COMPLAINTS = (
     "kmemleak: Cannot allocate a scan area",
     "workqueue: Failed to ",
     "kobject_add_internal failed",
+    "kobject_add error: -12",
+    "kobject: can not set name",
     "infiniband rxe0: Couldn't ",
     "unable to add gid",
     "callbacks suppressed",
