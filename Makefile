@@ -39,10 +39,15 @@ endef
 .PHONY: modules install uninstall deb demo test soak lint fuzz bench blktests clean help
 .PHONY: preload install-preload uninstall-preload test-install test-newest-rustc test-arm64
 
+# Debian's kernels, which alone have this header, need Debian's tools and not rustup's.
+tools := $(if $(wildcard $(KDIR)/include/generated/package.h),/usr/bin/)
+modules: export RUSTC ?= $(tools)rustc
+modules: export BINDGEN ?= $(tools)bindgen
 modules:
 	@scripts/install/check "$(KDIR)" $(MODULES)
 	@tree=$$(scripts/install/prepare "$(KDIR)") && $(MAKE) --no-print-directory -C "$$tree" \
-		M="$(CURDIR)" MO="$(CURDIR)/build" MODULES="$(MODULES)" modules
+		M="$(CURDIR)" MO="$(CURDIR)/build" MODULES="$(MODULES)" \
+		RUSTC="$(RUSTC)" BINDGEN="$(BINDGEN)" modules
 
 # It builds nothing, since root seldom has the user's toolchain and cache.
 install: $(filter modules,$(MAKECMDGOALS))

@@ -23,7 +23,7 @@ enter=(
 	--ro-bind-try /etc/resolv.conf /etc/resolv.conf
 	--ro-bind-try /etc/hosts /etc/hosts
 	--bind "$project" "$project" --bind "$RXE_CACHE" "$RXE_CACHE"
-	--setenv PATH /usr/sbin:/usr/bin:/opt/pip/bin
+	--setenv PATH "$project/scripts/setup/bin:/usr/sbin:/usr/bin:/opt/pip/bin"
 	--setenv HOME /root --setenv LC_ALL C.UTF-8 --unsetenv TMPDIR
 	# Kbuild would obey the flags and variables of a make that called us.
 	--unsetenv MAKEFLAGS --unsetenv MFLAGS --unsetenv MAKELEVEL

@@ -15,6 +15,8 @@ HEADERS = Path("/lib/modules", RELEASE, "build")
 CACHE = f"{paths.KERNEL}.cache"
 #: In a folder that guests can see.
 CHECKOUT = paths.OUT / "checkout"
+#: As a user has it, whose newer rustc hides Debian's.
+PATH_WITH_RUSTUP = "/run/rust/bin:/usr/sbin:/usr/bin"
 
 
 def make(*arguments: object, **variables: str) -> subprocess.CompletedProcess[str]:
@@ -24,9 +26,9 @@ def make(*arguments: object, **variables: str) -> subprocess.CompletedProcess[st
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
 
 
-def succeed(*arguments: object) -> str:
+def succeed(*arguments: object, **variables: str) -> str:
     """Runs make, which must succeed, and returns its messages."""
-    result = make(*arguments)
+    result = make(*arguments, **variables)
     assert result.returncode == 0, result.stderr
     return result.stderr
 
@@ -56,7 +58,7 @@ def _checkout() -> None:
 @pytest.fixture(scope="package")
 def built() -> Path:
     """The driver as a plain make builds it, which must be alone and give no warning."""
-    assert succeed() == ""
+    assert succeed(PATH=PATH_WITH_RUSTUP) == ""
     assert [file.name for file in CHECKOUT.glob("build/*.ko")] == ["rdma_rxe.ko"]
     assert not list(CHECKOUT.glob("build/rust/cm/*.o"))
     return CHECKOUT / "build/rdma_rxe.ko"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from .conftest import HEADERS, RELEASE, make, refusal
+from .conftest import HEADERS, PATH_WITH_RUSTUP, RELEASE, make, refusal
 
 CONFIG = "include/config/auto.conf"
 PACKAGE = "include/generated/package.h"
@@ -66,15 +66,14 @@ def test_built_in(kdir: Path, module: str, option: str) -> None:
 def test_kernel_built_with_another_tool(kdir: Path, tool: str) -> None:
     change(kdir / CONFIG, f"(?<=^CONFIG_{tool.upper()}_VERSION_TEXT=).*", f"{tool} 9.9.9")
     message = refusal(*places(kdir))
-    assert re.search(rf"built it, {tool} 9\.9\.9, but {tool} is {tool} \d", message)
+    assert re.search(rf"built it, {tool} 9\.9\.9, but \S+ is {tool} \d", message)
     assert f"apt install {tool}/trixie" in message
 
 
-def test_another_rustc_hides_the_right_one(tmp_path: Path) -> None:
-    (tmp_path / "rustc").write_text("#!/bin/sh\necho rustc 9.9.9\n")
-    (tmp_path / "rustc").chmod(0o755)
-    message = refusal(PATH=f"{tmp_path}:/usr/bin")
-    assert "but rustc is rustc 9.9.9" in message
+def test_another_rustc_hides_the_right_one(kdir: Path) -> None:
+    (kdir / PACKAGE).unlink()
+    message = refusal(*places(kdir), PATH=PATH_WITH_RUSTUP)
+    assert "but rustc is rustc 1." in message
     assert "make RUSTC=/usr/bin/rustc" in message
 
 
