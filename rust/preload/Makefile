@@ -7,4 +7,4 @@ RUSTC ?= rustc
 
 $(O)/libsdp-preload.so: preload.rs Makefile
 	@mkdir -p $(O)
-	$(RUSTC) --edition 2021 --crate-type cdylib -O -Clto -Cpanic=abort -Cstrip=symbols -o $@ $<
+	$(RUSTC) --edition 2024 --crate-type cdylib -O -Clto -Cpanic=abort -Cstrip=symbols -o $@ $<

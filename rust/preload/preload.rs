@@ -23,7 +23,7 @@ const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
 
 type Socket = extern "C" fn(c_int, c_int, c_int) -> c_int;
 
-extern "C" {
+unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
 }
 
@@ -40,7 +40,8 @@ fn next() -> Socket {
 }
 
 /// Stands in for the C library's function.
-#[no_mangle]
+// SAFETY: The signature is that of the function that it hides.
+#[unsafe(no_mangle)]
 pub extern "C" fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int {
     let is_tcp = kind & SOCK_TYPE_MASK == SOCK_STREAM && matches!(protocol, 0 | IPPROTO_TCP);
     match family {

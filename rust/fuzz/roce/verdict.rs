@@ -41,8 +41,9 @@ impl Run {
         }
         for (sent, work) in node.sent.iter().zip(&self.sends) {
             if sent.is_ok() && fills_buffer(work) {
-                let words = node.ram.slice(work.at, work.request.length).chunks_exact(8);
-                let mut pairs = words.zip(self.image[work.at..].chunks(8));
+                let data = node.ram.slice(work.at, work.request.length);
+                let (words, _) = data.as_chunks::<8>();
+                let mut pairs = words.iter().zip(self.image[work.at..].chunks(8));
                 assert!(
                     pairs.all(|(now, before)| now != before),
                     "success without the data"
