@@ -90,6 +90,8 @@ impl Hold {
     /// Returns `None` if there is no [`Runtime`].
     pub(crate) fn new() -> Option<Self> {
         let more = |users: u32| users.checked_add(1).filter(|_| users > 0);
+        // Rust 1.85 lacks the new name, `try_update`.
+        #[allow(deprecated)]
         let held = USERS.fetch_update(SeqCst, SeqCst, more);
         held.ok().map(|_| Self(()))
     }
