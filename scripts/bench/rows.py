@@ -30,10 +30,10 @@ def _connection_targets(count: int) -> tuple[Target, ...]:
 
 _CONNECTIONS = (100, 2000)
 _LATENCY = (*_times(2), Target(1, Driver.SIW, only=TYPICAL))
+# A fixed amount of work: in a fixed time, a slow host would barely get through the first queueful.
 _FAIRNESS = Meter(
-    "stream op=write size=8192 qps=1024 depth=4",
+    "stream op=write size=8192 qps=1024 depth=4 each=32",
     {"least_share": Metric("% of the mean, least served QP")},
-    milliseconds=750,
 )
 
 TARGETS = (

@@ -88,15 +88,15 @@ static void serve(struct stream *stream, bool refill)
 		sched_yield();
 }
 
-/* Posts for `seconds`. The queues are still full afterwards. */
-static void run(struct stream *stream, double seconds)
+/* Posts for `seconds`, and until `least` requests have finished. The queues stay full. */
+static void run(struct stream *stream, double seconds, unsigned long least)
 {
 	double end = now() + seconds;
 
 	for (unsigned int i = 0; i < stream->plan.depth; i++)
 		for (unsigned int j = 0; j < stream->count; j++, stream->in_flight++)
 			post_next(&stream->flows[j]);
-	while (now() < end)
+	while (now() < end || stream->finished < least)
 		serve(stream, true);
 }
 
@@ -141,7 +141,7 @@ SCENARIO(stream)
 
 	cpu = cpu_time();
 	start = now();
-	run(&stream, duration());
+	run(&stream, duration(), number("each", 0) * stream.count);
 	report("least_share", least_share(&stream));
 	drain(&stream);
 	seconds = now() - start;
