@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from rig import Driver, Guest, Link, emulated, topology
+from rig import Driver, Guest, Link, emulated, qemu, topology
 
 
 class Stage:
@@ -48,6 +48,8 @@ class Stage:
         model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         guest_is = f"Linux {self.guest.run('uname -r').stdout.strip()} with {self._cpus} CPUs"
         host_is = f"{len(model)} CPUs of {model[0]}"
+        if qemu.COUNTS_INSTRUCTIONS:
+            return f"{guest_is}, EMULATED by QEMU, on a clock that counts instructions."
         if not emulated():
             return f"{guest_is}, under KVM on {host_is}."
         return (

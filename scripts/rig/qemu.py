@@ -14,13 +14,16 @@ from . import kernels, paths
 _KVM_CREATE_VM = 0xAE01
 _MOUNT = "mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,cache=mmap"
 
+#: Whether a guest's time is its instructions, at a nanosecond each, whatever the host's speed.
+COUNTS_INSTRUCTIONS = bool(os.environ.get("RXE_COUNT_INSTRUCTIONS"))
+
 
 @functools.cache
 def emulated() -> bool:
-    """Whether guests run under emulation, because KVM does not work or ``RXE_EMULATE`` is set."""
+    """Whether guests run under emulation, because KVM does not work or a variable asks for it."""
     # Some virtual machines offer a /dev/kvm without the CPU's support, and its guests stall.
     supported = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
-    if os.environ.get("RXE_EMULATE") or not supported:
+    if os.environ.get("RXE_EMULATE") or COUNTS_INSTRUCTIONS or not supported:
         return True
     try:
         with Path("/dev/kvm").open("r+b", buffering=0) as kvm:
@@ -91,8 +94,14 @@ def command_line(
     if emulated():
         # The model decides the figures: this one has PCLMULQDQ for CRC-32, and lacks
         # ERMS, which would make memcpy() a `rep movsb` that QEMU is slow at.
-        machine = ["-accel", "tcg,thread=multi", "-cpu", "Westmere"]
-        options += f" tsc=reliable tsc_early_khz={_tsc_khz()}"
+        machine = ["-cpu", "Westmere"]
+        if COUNTS_INSTRUCTIONS:
+            machine += ["-accel", "tcg", "-icount", "shift=0"]
+            tsc_khz = 1_000_000
+        else:
+            machine += ["-accel", "tcg,thread=multi"]
+            tsc_khz = _tsc_khz()
+        options += f" tsc=reliable tsc_early_khz={tsc_khz}"
     else:
         machine = ["-accel", "kvm", "-cpu", "host"]
     snapshot = "on" if system.forgets else "off"
