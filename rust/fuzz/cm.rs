@@ -13,10 +13,12 @@ mod host;
 #[path = "../sim/tests/cm/world.rs"]
 mod world;
 
-use cm::wire::{Ids, Kind, Mad, Message, Packet, Req, SidrRep};
-use cm::{Command, Nanos, Patience, Route, Routes, State};
+use cm::wire::{Glimpse, Ids, Kind, Mad, Message, Packet, Req, SidrRep};
+use cm::{
+    Command, Fabric, Manager, Nanos, Origin, PathRecord, Patience, Route, Routes, State, Verdict,
+};
 use fuzz::Input;
-use host::{Datagram, ENTRIES};
+use host::{Datagram, MadLayer, ENTRIES};
 use std::collections::{BTreeMap, BTreeSet};
 use world::{path, req, tear_down, End, What, World, A, B, SERVICE};
 
@@ -90,14 +92,24 @@ impl Run {
                 self.told.remove(&end);
                 self.waiting.remove(&end);
             }
-            11 => match input.below(5) {
+            11 => match input.below(8) {
                 0 => self.world.stuck ^= true,
                 1 => self.world.managers[input.below(2)].host().refuses ^= true,
                 2 => self.world.faults = input.pick(&[100, 0, 30]),
                 3 => self.world.jitter_ms = input.pick(&[0, 100, 6000]),
+                4 => self.world.origin = any_origin(input),
+                5 => _ = self.world.errands.get_or_insert_default(),
+                6 => self.run_errands(),
                 _ => self.world.run_for(input.pick(&[1, 5, 100])),
             },
             _ => (0..=input.below(4)).for_each(|_| _ = self.world.step(Nanos::MAX)),
+        }
+    }
+
+    /// Runs the errands that have waited, whatever has become of their listeners and connections.
+    fn run_errands(&mut self) {
+        for (datagram, errand) in self.world.errands.take().unwrap_or_default() {
+            self.world.follow(Verdict::Deferred(datagram, errand));
         }
     }
 
@@ -107,7 +119,19 @@ impl Run {
             3 => self.end(input),
             host => self.create(host % 2),
         };
-        let route = || Route::new(1 - end.0, path());
+        let Origin {
+            fabric,
+            lid,
+            hop_limit,
+            ..
+        } = self.world.origin;
+        let path = PathRecord {
+            fabric,
+            hop_limit,
+            destination_lid: lid,
+            ..path()
+        };
+        let route = || Route::new(1 - end.0, path);
         let any = Command::<usize>::ANY_SERVICE;
         let service_id = input.pick(&[SERVICE, SERVICE, SERVICE, 1, any, any + 1]);
         let command = match input.below(4) {
@@ -201,8 +225,16 @@ impl Run {
 
     fn deliver(&mut self, input: &mut Input<'_>, to: usize, mut mad: Mad) {
         input.mutate(&mut mad[..170]);
+        let glimpse = Glimpse::of(&mad);
+        if Manager::<MadLayer>::follows_errands(&mad) {
+            assert_eq!((glimpse.kind, glimpse.ids.remote), (Some(Kind::Rej), 0));
+        }
         if let Some(packet) = Packet::decode(&mad) {
             let kind = packet.message.kind();
+            assert_eq!(
+                (glimpse.kind, glimpse.transaction),
+                (Some(kind), packet.transaction)
+            );
             let again = packet.encode(kind.private_data(&mad));
             assert!(Packet::decode(&again) == Some(packet));
             assert_eq!(kind.private_data(&again), kind.private_data(&mad));
@@ -247,6 +279,7 @@ impl Run {
     /// Left alone, the managers fall silent, and only a consumer keeps a connection waiting.
     fn finish(mut self) {
         self.world.stuck = false;
+        self.run_errands();
         let mut steps = 0..100_000;
         while self.world.step(Nanos::MAX) {
             steps.next().expect("busy without end");
@@ -263,5 +296,16 @@ impl Run {
         let parses = |sent: &Datagram| Packet::decode(&sent.mad).is_some();
         assert!(self.world.sent.iter().all(parses));
         tear_down(self.world, 0);
+    }
+}
+
+fn any_origin(input: &mut Input<'_>) -> Origin {
+    use Fabric::*;
+    Origin {
+        fabric: input.pick(&[RoceV2, RoceV1, InfiniBand, OmniPath]),
+        lid: input.pick(&[0, 2, 0xffff, 0x1_0002]),
+        path_bits: input.byte(),
+        service_level: input.below(16) as u8,
+        hop_limit: input.pick(&[64, 0]),
     }
 }

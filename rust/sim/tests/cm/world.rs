@@ -65,6 +65,10 @@ pub struct World {
     pub lose: Vec<Kind>,
     /// Whether the consumers' workers are stuck.
     pub stuck: bool,
+    /// How every datagram arrives.
+    pub origin: Origin,
+    /// The errands that wait, for as long as their worker is stuck.
+    pub errands: Option<Vec<(Datagram, Errand)>>,
     pub sent: Vec<Datagram>,
     pub seen: Vec<Seen>,
     pub duplicates: usize,
@@ -116,6 +120,8 @@ impl World {
             jitter_ms: 0,
             lose: Vec::new(),
             stuck: false,
+            origin: Origin::default(),
+            errands: None,
             sent: Vec::new(),
             seen: Vec::new(),
             duplicates: 0,
@@ -320,13 +326,22 @@ impl World {
         }
     }
 
-    /// Hands a datagram to its host, and runs the errands.
+    /// Hands a datagram to its host.
     pub fn arrive(&mut self, datagram: Datagram) {
-        let (from, to) = (datagram.from, datagram.to);
-        let manager = &mut self.managers[to];
-        let mut verdict = manager.receive(datagram, self.now);
+        let verdict = self.managers[datagram.to].receive(datagram, self.now);
+        match (verdict, &mut self.errands) {
+            (Verdict::Deferred(datagram, errand), Some(waiting)) => {
+                waiting.push((datagram, errand))
+            }
+            (verdict, _) => self.follow(verdict),
+        }
+    }
+
+    /// Runs the errands that `verdict` leads to, and counts the outcome.
+    pub fn follow(&mut self, mut verdict: Verdict<MadLayer>) {
         while let Verdict::Deferred(datagram, errand) = verdict {
-            let origin = Origin::default();
+            let (from, to, origin) = (datagram.from, datagram.to, self.origin);
+            let manager = &mut self.managers[to];
             verdict = match (errand, Packet::decode(&datagram.mad).unwrap().message) {
                 (Errand::Answer(packet), _) => {
                     let (from, to, mad) = (to, from, packet.encode(&[]));
