@@ -14,7 +14,7 @@ mod verdict;
 
 use forge::{any_body, seal};
 use fuzz::Input;
-use roce::wire::{decode, Atomic, Body, Flush, Header, Service, Trailer, BTH_LEN};
+use roce::wire::{decode, Atomic, Body, Flush, Glimpse, Header, Service, Trailer, BTH_LEN};
 use roce::{Discard, Mtu, Operation, Psn, Receives, Rights, Rkey, State, Status};
 use sim::{
     encode, iova, Check, Conditions, Crc, Endpoint, List, Random, Receive, Region, Setup, Sim,
@@ -169,8 +169,11 @@ impl Run {
             return;
         }
         let packet = seal(&NETWORK, covered);
+        let glimpse = Glimpse::of(*packet.first_chunk().unwrap());
         match decode::<Crc>(&NETWORK, &packet) {
             Ok((header, payload)) => {
+                assert_eq!(glimpse.destination, header.destination);
+                assert_eq!(glimpse.psn, header.psn);
                 let again = encode(&header, payload);
                 assert_eq!(decode::<Crc>(&NETWORK, &again), Ok((header, payload)));
             }
@@ -229,7 +232,7 @@ impl Run {
     fn trouble(&mut self, input: &mut Input<'_>) {
         let end = self.either(input);
         let (link, percent) = (&mut end.link.conditions, input.pick(&[30, 0, 5, 70]));
-        match input.below(10) {
+        match input.below(12) {
             0 => link.lose = input.short().into(),
             1 => link.loss = input.pick(&[100, percent]),
             2 => *link = Conditions::lossy(percent / 2),
@@ -239,6 +242,8 @@ impl Run {
             6 => link.breaks_batches ^= true,
             7 => end.sees_marks ^= true,
             8 => end.inbox_limit = 1 + input.below(8),
+            9 => end.node.denies_buffers ^= true,
+            10 => end.transport.acknowledge_again(),
             _ => end.node.ram.page_faults = percent / 2,
         }
     }
@@ -249,6 +254,7 @@ impl Run {
         match (input.below(8), a.state()) {
             (0, _) => a.node.ram.regions[input.below(2)].rights = Rights::NONE,
             (1, _) => a.set_state(State::Error),
+            (2, _) => a.lose_completion(),
             (_, State::Rts) => {
                 a.set_state(State::Sqd);
                 a.transport.notify_when_drained();

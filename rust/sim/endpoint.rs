@@ -100,6 +100,12 @@ impl Endpoint {
         self.kicked = true;
     }
 
+    /// Fails the queue pair, as an overflow of its completion queue does.
+    pub fn lose_completion(&mut self) {
+        self.transport.lose_completion();
+        self.kicked = true;
+    }
+
     /// Makes a packet arrive that the peer did not send.
     pub fn inject(&mut self, header: &Header, payload: &[u8]) {
         self.deliver(encode(header, payload));

@@ -29,6 +29,8 @@ pub struct Node {
     pub atomics: usize,
     /// How many FLUSHes have been executed here.
     pub flushes: usize,
+    /// Whether the keys of the requests' own buffers have been taken away.
+    pub denies_buffers: bool,
     /// The promise that the transport broke.
     pub(crate) broken: Option<Failed>,
     current: Option<Receive>,
@@ -48,6 +50,7 @@ impl Node {
             begun: 0,
             atomics: 0,
             flushes: 0,
+            denies_buffers: false,
             broken: None,
             current: None,
             replies: (0..setup.rd_atomic).map(|_| Reply::default()).collect(),
@@ -90,7 +93,9 @@ impl Node {
         };
         let local = local.filter(|&(_, size)| offset + length <= size);
         self.promise(local.is_some(), "an access outside a request's buffer");
-        let (at, _) = local.ok_or(Fault::Denied)?;
+        let (at, _) = local
+            .filter(|_| !self.denies_buffers)
+            .ok_or(Fault::Denied)?;
         self.ram.touch(at + offset as usize, length)
     }
 
