@@ -10,7 +10,7 @@ from rig import Guest, Link
 
 from .support import cm
 from .support.driver import setting
-from .support.programs import resources_return, scenario, traffic
+from .support.programs import resources_return, scenario, start_scenario, traffic
 from .support.scale import scaled
 
 CYCLES = 20_000
@@ -30,7 +30,11 @@ def kernel_memory(guest: Guest) -> int:
 def test_connections_leave_nothing_behind(veth: Link, guest: Guest) -> None:
     scenario(veth, "churn", cycles=100)
     resources, memory = guest.run("rdma resource").stdout, kernel_memory(guest)
-    scenario(veth, "churn", cycles=CYCLES)
+    with start_scenario(veth, "churn", cycles=CYCLES) as process:
+        # The whole takes minutes on a slow host, so the time-out is on progress.
+        for left in reversed(range(0, CYCLES, 1000)):
+            process.wait_for_output(f"^{left} left$")
+        process.wait()
     assert guest.run("rdma resource").stdout == resources
     # A cycle that leaks one small object at each end exceeds this.
     assert kernel_memory(guest) - memory < CYCLES * 100

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Connections that come and go. */
 
+#include <stdio.h>
+
 #include "scenario.h"
 
 SCENARIO(churn)
@@ -17,5 +19,7 @@ SCENARIO(churn)
 		check_filled(target, PAGE, cycle);
 		disconnect(a);
 		disconnect(b);
+		if ((cycle - 1) % 1000 == 0)
+			printf("%u left\n", cycle - 1);
 	}
 }
