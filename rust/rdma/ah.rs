@@ -25,6 +25,7 @@ pub struct AhInit<'a, D: Driver> {
 /// An address handle.
 ///
 /// Every method, and dropping the value when the handle is destroyed, can happen in any context.
+/// A handle in the protection domain of a process is dropped only where it may sleep.
 pub trait AddressHandle<D: Driver>: Send + Sync + Sized {
     /// Creates an address handle.
     fn create(device: &Arc<D>, init: AhInit<'_, D>) -> Result<Self>;

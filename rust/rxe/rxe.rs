@@ -23,6 +23,7 @@ mod pma;
 mod qp;
 mod quota;
 mod receives;
+mod stragglers;
 mod trace;
 mod verbs;
 

@@ -3,10 +3,13 @@
 //! Memory regions.
 
 use super::{index_of, is_backed, Grant};
-use crate::device::PdId;
+use crate::{device::PdId, stragglers::Stragglers};
 use kernel::{
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
 };
 use kext::Bh;
 use rdma::mem::{self, Access, WriteGuard};
@@ -27,6 +30,8 @@ pub(crate) enum Kind {
 pub(crate) struct Registration {
     pub(crate) grant: Grant,
     pub(crate) kind: Kind,
+    /// Those of the protection domain in `grant`.
+    pub(crate) stragglers: Option<Arc<Stragglers>>,
     /// How many windows are bound to it. While any is, it can neither change nor go. Unlike the rest,
     /// this changes under the read lock.
     pub(crate) windows: Atomic<u32>,

@@ -6,6 +6,7 @@ use crate::{
     abi,
     device::{Device, PdId},
     path::Path,
+    stragglers::Stragglers,
 };
 use kernel::{prelude::*, sync::Arc};
 use rdma::{AddressVector, AhInit};
@@ -13,6 +14,7 @@ use rdma::{AddressVector, AhInit};
 pub(crate) struct Ah {
     entry: kext::Entry<(PdId, Path)>,
     vector: AddressVector,
+    stragglers: Option<Arc<Stragglers>>,
 }
 
 impl rdma::AddressHandle<Device> for Ah {
@@ -33,6 +35,7 @@ impl rdma::AddressHandle<Device> for Ah {
         Ok(Self {
             entry: place.publish(address),
             vector: init.path,
+            stragglers: init.pd.stragglers.clone(),
         })
     }
 
@@ -42,5 +45,13 @@ impl rdma::AddressHandle<Device> for Ah {
 
     fn path(&self) -> AddressVector {
         self.vector
+    }
+}
+
+impl Drop for Ah {
+    fn drop(&mut self) {
+        if let Some(stragglers) = &self.stragglers {
+            stragglers.wait();
+        }
     }
 }

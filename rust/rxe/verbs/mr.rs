@@ -21,6 +21,15 @@ pub(crate) struct Mr {
     _findable: kext::Entry<Region>,
 }
 
+impl Mr {
+    fn wait_for_stragglers(&self) {
+        let stragglers = self.region.lock(&BhGuard::new()).stragglers.clone();
+        if let Some(stragglers) = stragglers {
+            stragglers.wait();
+        }
+    }
+}
+
 impl rdma::MemoryRegion<Device> for Mr {
     type Value = Registration;
 
@@ -51,6 +60,7 @@ impl rdma::MemoryRegion<Device> for Mr {
                 length,
             },
             kind,
+            stragglers: pd.stragglers.clone(),
             windows: Atomic::new(0),
         };
         let region = Region::new(request.into_memory()?, registration);
@@ -75,6 +85,7 @@ impl rdma::MemoryRegion<Device> for Mr {
     }
 
     fn modify(&self, pd: Option<&Pd>, access: Option<Access>) -> Result {
+        self.wait_for_stragglers();
         let bh = BhGuard::new();
         let is_zero_based = |access: Access| access.contains(Access::ZERO_BASED);
         let mut region = memory::lock_if(&self.region, &bh, |region| {
@@ -86,13 +97,16 @@ impl rdma::MemoryRegion<Device> for Mr {
                 _ => Ok(()),
             }
         })?;
-        let grant = &mut region.grant;
-        grant.access = access.unwrap_or(grant.access);
-        grant.pd = pd.map_or(grant.pd, |pd| pd.id);
+        region.grant.access = access.unwrap_or(region.grant.access);
+        if let Some(pd) = pd {
+            region.grant.pd = pd.id;
+            region.stragglers = pd.stragglers.clone();
+        }
         Ok(())
     }
 
     fn retire(&self) -> Result {
+        self.wait_for_stragglers();
         let bh = BhGuard::new();
         memory::lock_if(&self.region, &bh, Registration::check_unbound)?.kind = Kind::Retired;
         Ok(())

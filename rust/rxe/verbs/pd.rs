@@ -6,6 +6,7 @@ use crate::{
     device::{Device, PdId},
     memory::{self, Region},
     quota::Claim,
+    stragglers::Stragglers,
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::BhGuard;
@@ -17,6 +18,8 @@ use rdma::{
 
 pub(crate) struct Pd {
     pub(super) id: PdId,
+    /// A kernel user has none: it drains its queues, and destroys handles where it cannot sleep.
+    pub(super) stragglers: Option<Arc<Stragglers>>,
     device: Arc<Device>,
     _counted: Claim,
 }
@@ -47,10 +50,11 @@ impl Pd {
 }
 
 impl rdma::ProtectionDomain<Device> for Pd {
-    fn create(device: &Arc<Device>, _kernel: bool) -> Result<Self> {
+    fn create(device: &Arc<Device>, kernel: bool) -> Result<Self> {
         Ok(Self {
             _counted: device.pd_quota.claim()?,
             id: device.new_pd(),
+            stragglers: (!kernel).then(Stragglers::new).transpose()?,
             device: device.clone(),
         })
     }

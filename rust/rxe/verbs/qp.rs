@@ -10,6 +10,7 @@ use crate::{
     limits::{MAX_INLINE, MAX_SGE, MAX_WR},
     qp::{self, Engine, Growth, Qp, Record, Sends, Setup},
     receives::Receives,
+    stragglers::Watch,
 };
 use kernel::{
     new_mutex,
@@ -29,7 +30,7 @@ const SENDING: &[State] = &[State::Rts, State::Sqd, State::Sqe, State::Error];
 /// What posting a send request needs, outside the engine.
 enum Posting {
     Kernel(Poster),
-    User(Growth),
+    User(Growth, Option<Watch>),
 }
 
 pub(crate) struct QpHandle {
@@ -77,8 +78,10 @@ fn create_sends(
                 },
                 sends: ring.mmap_info(),
             })?;
+            let stragglers = init.pd.stragglers.as_ref().filter(|_| is_datagram);
+            let watch = (stragglers.map(|all| Watch::new(ring.gauge(), all))).transpose()?;
             let (sends, growth) = Sends::user(ring, limits, is_datagram)?;
-            Ok((sends, Posting::User(growth), limits))
+            Ok((sends, Posting::User(growth, watch), limits))
         }
     }
 }
@@ -178,10 +181,13 @@ impl rdma::QueuePair<Device> for QpHandle {
         if !self.qp.is_in(SENDING) {
             return Err(EINVAL);
         }
-        if let Posting::User(growth) = &self.posting {
+        if let Posting::User(growth, _) = &self.posting {
             growth.keep_up(self.qp.as_arc_borrow());
         }
         Qp::kick(self.qp.as_arc_borrow(), qp::Poster::User);
+        if let Posting::User(_, Some(watch)) = &self.posting {
+            watch.posted();
+        }
         Ok(())
     }
 
@@ -221,6 +227,9 @@ impl rdma::QueuePair<Device> for QpHandle {
     }
 
     fn destroy(self) {
+        if let Posting::User(_, Some(watch)) = &self.posting {
+            watch.stragglers.wait();
+        }
         self.qp.shut_down();
     }
 }
