@@ -11,6 +11,7 @@ mod direct;
 mod engine;
 mod host;
 mod inbox;
+mod pace;
 mod packet;
 mod pager;
 mod placement;

@@ -12,7 +12,7 @@
 //! - A pipeline of small requests is left to the next CPU. The poster goes on posting
 //!   meanwhile, and what has gathered leaves as one batch.
 
-use super::{engine::Step, Qp, Setup};
+use super::{engine::Step, pace::Pace, Qp, Setup};
 use kernel::sync::atomic::{Atomic, Relaxed};
 use kext::{AtomicCpu, Bh, Cpu};
 use net::{DatagramQueue, Datagrams};
@@ -67,7 +67,7 @@ impl Lease {
 /// What those who have news for a queue pair need to know, without going into its engine.
 pub(super) struct Directions {
     posts: Lease,
-    /// The last post was small, and its poster cannot count on it having left.
+    /// The last post was small, and the next may be left to another CPU.
     is_light: Atomic<bool>,
     /// No request has left since the data before the last.
     is_sink: Atomic<bool>,
@@ -197,6 +197,7 @@ pub(super) struct Placement {
     against_arrivals: Reverse,
     /// The runs of data that have arrived close together, and when the next is too late to count.
     burst: (u32, Nanos),
+    pace: Pace,
 }
 
 impl Placement {
@@ -263,12 +264,19 @@ impl Placement {
     ) -> bool {
         let Report { cause, sent, .. } = *report;
         let is_post = cause != Cause::Other;
-        let is_one_way = self.against_posts.has_stood_still(transport.receive_psn());
+        let mut is_one_way = self.against_posts.has_stood_still(transport.receive_psn());
+        let mut is_pressing = false;
         let is_small = sent.packets > 0 && sent.bytes < LARGE;
         let (may_leave, is_pipeline) = match transport.identity().service {
             Service::Rc => (true, transport.has_outstanding()),
-            // Who asks for no completion may exit as soon as the post returns.
-            Service::Ud => (report.has_completed, sent.packets > 1),
+            Service::Ud => {
+                is_one_way = report.taken.packets == 0 || !self.pace.answered(now);
+                is_pressing = is_post && self.pace.posted(now);
+                (
+                    is_pressing || report.has_completed,
+                    is_pressing || sent.packets > 1,
+                )
+            }
             // A packet that overtakes another would cost a message.
             Service::Uc => return false,
         };
@@ -277,7 +285,8 @@ impl Placement {
         }
 
         // What the next CPU has sent may still be on its way, and must not be overtaken.
-        let goes_on = cause != Cause::Post && sent.packets > 0 && directions.is_light.load(Relaxed);
+        let is_lone = cause == Cause::Post && !is_pressing;
+        let goes_on = !is_lone && sent.packets > 0 && directions.is_light.load(Relaxed);
         if !is_pipeline {
             directions.posts.end();
         } else if goes_on {
