@@ -16,6 +16,10 @@ P99 = Metric("us, 99%", lower_is_better=True)
 #: Where the report's line of figures has each metric, and the factor to its unit.
 _COLUMNS = {BANDWIDTH: (3, 1), RATE: (4, 1000), TYPICAL: (4, 1), P99: (7, 1)}
 
+#: perftest says this if a busy host has upset the calibration of its clock, and reports zero.
+_NO_CLOCK = "Correlation coefficient"
+_ATTEMPTS = 3
+
 
 @functools.cache
 def _device_options(host: Host) -> str:
@@ -56,8 +60,14 @@ class Perftest:
     def measure(self, link: Link, seconds: int) -> Measurement:
         """Runs the program at both ends."""
         length = f"-n {seconds * self.count}" if self.count else f"-D {seconds} -f 0"
-        server, client = _run_both(link, f"{self.command} {length}", timeout=30 + 5 * seconds)
-        report = (server if self.as_received else client).stdout
+        for _ in range(_ATTEMPTS):
+            server, client = _run_both(link, f"{self.command} {length}", timeout=30 + 5 * seconds)
+            result = server if self.as_received else client
+            if _NO_CLOCK not in result.stderr:
+                break
+        else:
+            raise RigError(f"{self.command} could not calibrate its clock:\n{result.stderr}")
+        report = result.stdout
         try:
             line = report[report.index(" #bytes") :].splitlines()[1].split()
             columns = (_COLUMNS[metric] for metric in self.metrics)
