@@ -33,8 +33,8 @@ struct Queue {
 }
 
 impl Queue {
-    fn wait(&self) {
-        let deadline = self.deadline.load(Relaxed);
+    fn wait(&self, latest: Nanos) {
+        let deadline = self.deadline.load(Relaxed).min(latest);
         while self.gauge.occupancy() > 0 && kext::now() < deadline {
             fsleep(POLL_INTERVAL);
         }
@@ -62,12 +62,14 @@ impl Stragglers {
 
     /// Sleeps until what has been posted has left.
     pub(crate) fn wait(&self) {
+        // Later posts must not draw the wait out.
+        let latest = kext::now().saturating_add(PATIENCE);
         let mut first = self.first.lock();
         while let Some(Link { queue, next }) = first.take().map(KBox::into_inner) {
             *first = next;
             // The next post to it then waits for the lock, so that the queue can run dry.
             queue.is_listed.xchg(false, Full);
-            queue.wait();
+            queue.wait(latest);
         }
     }
 }
@@ -109,7 +111,7 @@ impl Watch {
     #[cold]
     fn list(&self) {
         let Ok(room) = KBox::new_uninit(GFP_KERNEL_ACCOUNT) else {
-            return self.queue.wait();
+            return self.queue.wait(Nanos::MAX);
         };
         let mut first = self.stragglers.first.lock();
         if !self.queue.is_listed.xchg(true, Relaxed) {

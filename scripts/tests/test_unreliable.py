@@ -30,5 +30,6 @@ def test_teardown_takes_no_datagram_back(veth: Link, victim: str) -> None:
 
 @pytest.mark.soak
 def test_waits_for_stuck_datagrams_do_not_add_up(veth: Link) -> None:
-    """A second for each domain would exceed the time-out."""
+    """A second for each domain or queue would exceed the time-out."""
     scenario(veth, "stuck_stragglers", domains=200)
+    scenario(veth, "insistent_stragglers", queues=200)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Datagrams that have yet to leave when what they need is taken away. */
 
+#include <pthread.h>
 #include <sys/wait.h>
 
 #include "scenario.h"
@@ -72,4 +73,32 @@ SCENARIO(stuck_stragglers)
 		set_state(a, IBV_QPS_SQD);
 		post(a, SEND, .unsignalled = true);
 	}
+}
+
+/* The provider rings the doorbell even for a post that finds the queue full. */
+static void *keep_posting(void *end)
+{
+	for (;; usleep(300000))
+		try_request(end, (struct request){ .opcode = IBV_WR_SEND, .unsignalled = true });
+	return NULL;
+}
+
+/* Destroys a handle while many queues of its protection domain are stuck, and still posted to. */
+SCENARIO(insistent_stragglers)
+{
+	unsigned int count = number("queues", 1);
+	struct end *senders = calloc(count, sizeof(*senders));
+	pthread_t thread;
+
+	config.type = IBV_QPT_UD;
+	config.depth = 1;
+	connect_pair(a, b);
+	for (struct end *end = senders; end < senders + count; end++) {
+		*end = *a;
+		create_sender(end);
+		set_state(end, IBV_QPS_SQD);
+		post(end, SEND, .unsignalled = true);
+		CHECK_EQ(pthread_create(&thread, NULL, keep_posting, end), 0);
+	}
+	CHECK_EQ(ibv_destroy_ah(a->ah), 0);
 }
