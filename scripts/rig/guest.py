@@ -2,12 +2,14 @@
 """A virtual machine with a driver loaded."""
 
 import contextlib
+import functools
 import shlex
 import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP
 from typing import Self
@@ -79,31 +81,26 @@ class Guest(Shell):
                 ),
             ]
 
-            ours, theirs = socket.socketpair()
-            undo.enter_context(ours)
-            with theirs, self._console.path.with_name("qemu").open("w") as errors:
-                self._qemu = subprocess.Popen(
-                    qemu.command_line(
-                        cpus=cpus,
-                        memory=memory,
-                        console=self._console.path,
-                        agent_fd=theirs.fileno(),
-                        cable_fd=cable.fileno() if cable else None,
-                        shares=shares,
-                        kernel_options=kernel_options,
-                        system=system,
-                    ),
-                    stdin=subprocess.DEVNULL,
-                    stdout=errors,
-                    stderr=errors,
-                    pass_fds=[end.fileno() for end in (theirs, cable) if end],
-                    start_new_session=True,
-                )
-            undo.callback(self._qemu.wait)
-            undo.callback(self._qemu.kill)
-
-            super().__init__(Channel(ours, self.check))
-            self._mount(shares)
+            command_line = functools.partial(
+                qemu.command_line,
+                cpus=cpus,
+                memory=memory,
+                console=self._console.path,
+                cable_fd=cable.fileno() if cable else None,
+                shares=shares,
+                kernel_options=kernel_options,
+                system=system,
+            )
+            # Once in a long while a guest stalls in silence, before it has any module of ours.
+            for may_retry in (True, False):
+                try:
+                    undo.enter_context(self._boot(command_line, cable, shares))
+                    break
+                except CommandTimeout as error:
+                    problem = f"the guest did not boot\n{self._console.text()}"
+                    if not may_retry:
+                        raise KernelError(problem) from error
+                    warnings.warn(problem, stacklevel=2)
             self.load(driver)
             self._undo = undo.pop_all()
 
@@ -214,15 +211,40 @@ class Guest(Shell):
     def _module_shares(self) -> list[Share]:
         return [Share(self._modules.top, Path("/lib/modules"))]
 
+    def _boot(
+        self,
+        command_line: Callable[..., list[str]],
+        cable: socket.socket | None,
+        shares: Sequence[Share],
+    ) -> contextlib.ExitStack:
+        """Starts QEMU and mounts the shares. Closing the result switches the guest off."""
+        with contextlib.ExitStack() as undo:
+            self._console.path.write_text("")
+            self._console = Console(self._console.path)
+            ours, theirs = socket.socketpair()
+            undo.enter_context(ours)
+            with theirs, self._console.path.with_name("qemu").open("w") as errors:
+                self._qemu = subprocess.Popen(
+                    command_line(agent_fd=theirs.fileno()),
+                    stdin=subprocess.DEVNULL,
+                    stdout=errors,
+                    stderr=errors,
+                    pass_fds=[end.fileno() for end in (theirs, cable) if end],
+                    start_new_session=True,
+                )
+            undo.callback(self._qemu.wait)
+            undo.callback(self._qemu.kill)
+
+            super().__init__(Channel(ours, self.check))
+            self._mount(shares)
+            return undo.pop_all()
+
     def _mount(self, shares: Sequence[Share]) -> None:
         lines = ["umount --lazy /mnt"] + [
             f"{qemu.mount_command(index)} --mkdir {shlex.quote(str(share.target))}"
             for index, share in enumerate(shares[1:], 1)
         ]
-        try:
-            self.script("\n".join(lines), timeout=self._BOOT_TIMEOUT)
-        except CommandTimeout as error:
-            raise KernelError(f"the guest did not boot\n{self._console.text()}") from error
+        self.script("\n".join(lines), timeout=self._BOOT_TIMEOUT)
 
 
 @contextlib.contextmanager
