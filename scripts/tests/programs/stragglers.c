@@ -101,4 +101,6 @@ SCENARIO(insistent_stragglers)
 		CHECK_EQ(pthread_create(&thread, NULL, keep_posting, end), 0);
 	}
 	CHECK_EQ(ibv_destroy_ah(a->ah), 0);
+	/* The threads use `b`, which would not outlive a return. */
+	_exit(EXIT_SUCCESS);
 }
