@@ -272,6 +272,7 @@ impl Placement {
             Service::Ud => {
                 is_one_way = report.taken.packets == 0 || !self.pace.answered(now);
                 is_pressing = is_post && self.pace.posted(now);
+                // Leaving every unsignalled post to the next CPU would slow two-way traffic.
                 (
                     is_pressing || report.has_completed,
                     is_pressing || sent.packets > 1,
